@@ -1,14 +1,14 @@
 """Settles who is in the class, and whose each hand-in is."""
 
-import shutil
 from dataclasses import replace
 
 from nbgrader.api import Gradebook, Student
 
-from gpumem.grader.course import COPY_MARK, Course
+from gpumem.grader.course import Course
 from gpumem.grader.intake.handins import Handin
 from gpumem.grader.intake.roster import Person, pair, split_name
 from gpumem.grader.ledger import Ledger
+from gpumem.grader.merging import merge
 
 
 def enrol(
@@ -48,29 +48,7 @@ def enrol(
     for id, handin in owners.items():
         earlier = handin.id not in owners and handin.id not in listed and handin.id in students
         if earlier and not students[id].submissions:
-            _rename(course, gradebook, students[handin.id], students[id])
+            merge(course, gradebook, students[handin.id], students[id])
             del people[handin.id]
     ledger.set_people({id: replace(person, submitted="") for id, person in people.items()}, listed)
     return {id: owners.get(id, Handin(id)) for id in sorted(people)}
-
-
-def _rename(course: Course, gradebook: Gradebook, old: Student, new: Student) -> None:
-    """Someone graded before the roster came keeps their marks under the roster's id."""
-    ledger = Ledger(course.root)
-    moves = [(ledger.folder(old.id), ledger.folder(new.id))]
-    for step in ("autograded", "feedback", "submitted"):
-        for submission in old.submissions:
-            before, after = (course.folder(step, submission.name, s.id) for s in (old, new))
-            if step != "submitted" or (before / COPY_MARK).exists():
-                moves.append((before, after))
-    for before, after in moves:
-        if before.exists():
-            shutil.copytree(before, after, dirs_exist_ok=True)
-            shutil.rmtree(before)
-            if not any(before.parent.iterdir()):
-                before.parent.rmdir()
-    for submission in list(old.submissions):
-        submission.student = new
-    gradebook.db.flush()
-    gradebook.db.delete(old)
-    gradebook.db.commit()

@@ -19,10 +19,14 @@ class Entry:
     status: str = MISSING
     file: str = ""
     notes: list[str] = field(default_factory=list)
+    to_decide: list[str] = field(default_factory=list)
+    """What the instructor has to settle. `notes` only inform."""
+    held: bool = False
+    """The mark is not final until that is done, so no export gives it."""
     digest: str = ""
     """Of all that the scores and the feedback page were made from."""
-    faults: list[tuple[str, str, str]] = field(default_factory=list)
-    """The exercise, the part that lost points, and the kind of mistake."""
+    faults: list[Any] = field(default_factory=list)
+    """What lost points, in the form that faults.py gives it."""
     data: dict[str, dict[str, Any]] = field(default_factory=dict)
     """What each exercise's check recorded."""
 

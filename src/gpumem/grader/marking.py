@@ -10,6 +10,7 @@ from tqdm import tqdm
 from gpumem.errors import UserError
 from gpumem.files import write_whole
 from gpumem.grader import planning
+from gpumem.grader.check_files import check_files
 from gpumem.grader.course import COPY_MARK, Assignment, Course
 from gpumem.grader.intake.choice import Sorted, Work, sort_out
 from gpumem.grader.intake.files import Unreadable, folder_files
@@ -90,7 +91,7 @@ class Marking:
             self._gradebook.db.expire_all()
             template = load_template(self._course.directory, self._gradebook, name)
             untouched = template.repair([]).notebook
-            files = dict(self._course.support_files(assignment)) | planning.check_files(untouched)
+            files = dict(self._course.support_files(assignment)) | check_files(untouched)
             files[CARD] = self._course.card(name).read_bytes()
             self._prepared[name] = Prepared(template, files)
         return self._prepared[name]

@@ -1,19 +1,14 @@
-"""Decides which cells of a repaired notebook must run, and with which files."""
-
-import re
+"""Decides which cells of a repaired notebook must run."""
 
 from nbformat import NotebookNode
 from nbgrader.utils import is_solution
 
-from gpumem.course import location
-from gpumem.errors import UserError
 from gpumem.grader.intake.repair import ADDED, DEMO, is_test, tags
 from gpumem.grader.names import names_in
-from gpumem.grader.running.job import COURSE, Step
+from gpumem.grader.running.job import Step
 
 SHOWN = "feedback"
 """The tag of a cell whose pictures go into the student's feedback."""
-CHECK_CALL = re.compile(r"""gpumem\.check\(\s*["']([^"'/]+)/""")
 
 
 def cells_to_run(notebook: NotebookNode) -> list[int]:
@@ -48,15 +43,3 @@ def cells_to_run(notebook: NotebookNode) -> list[int]:
 
 def steps(notebook: NotebookNode, indices: list[int]) -> tuple[Step, ...]:
     return tuple(Step(notebook.cells[i].source, is_test(notebook.cells[i])) for i in indices)
-
-
-def check_files(notebook: NotebookNode) -> dict[str, bytes]:
-    """The checks that this notebook calls. They travel with the job: a worker may lack them."""
-    folder = location.root() / "course" / "checks"
-    episodes = {name for cell in notebook.cells for name in CHECK_CALL.findall(cell.source)}
-    paths = [folder / f"{name}.py" for name in sorted(episodes)]
-    if missing := [path for path in paths if not path.exists()]:
-        raise UserError(
-            f"There are no checks at {missing[0]}. For episodes of your own, set GPUMEM_COURSE."
-        )
-    return {f"{COURSE}/course/checks/{path.name}": path.read_bytes() for path in paths}

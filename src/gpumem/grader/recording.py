@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 import nbformat
-from nbformat import NotebookNode
 from nbgrader.api import Gradebook, SubmittedAssignment
 from nbgrader.converters import Autograde, GenerateFeedback
 from nbgrader.preprocessors import Execute, GetGrades
@@ -13,13 +12,11 @@ from traitlets.utils.importstring import import_item
 from gpumem.files import write_whole
 from gpumem.grader import storage
 from gpumem.grader.course import COPY_MARK, Assignment, Course
+from gpumem.grader.faults import read_entry
 from gpumem.grader.intake.choice import Work
-from gpumem.grader.intake.repair import is_test
-from gpumem.grader.ledger import GRADED, Entry, Ledger
+from gpumem.grader.ledger import Ledger
 from gpumem.grader.mirroring import copy_decisions
 from gpumem.grader.reports.feedback import feedback_page
-from gpumem.grader.results import exercise_name, read_result
-from gpumem.grader.running.job import STOPPED
 
 
 class Recorder:
@@ -67,7 +64,8 @@ class Recorder:
             notebook, resources = stage(notebook, resources)
         _write_timestamp(graded.parent, work)
         gradebook.db.expire_all()
-        entry = _entry(notebook, work)
+        entry = read_entry(notebook)
+        entry.file, entry.notes = work.path, [*work.notes, *entry.notes]
         write_whole(page, feedback_page(notebook, resources["nbgrader"], work.notes))
         entry.digest = _state(inputs, submission, graded, page)
         self._ledger.set_entry(student, name, entry)
@@ -95,26 +93,3 @@ def _state(inputs: str, submission: SubmittedAssignment, *written: Path) -> str:
     lateness = (submission.total_seconds_late, notebook.late_submission_penalty)
     present = [path.exists() for path in written]
     return storage.digest(inputs, sorted(grades), sorted(comments), lateness, present)
-
-
-def _entry(notebook: NotebookNode, work: Work) -> Entry:
-    entry = Entry(GRADED, work.path, list(work.notes))
-    for cell in notebook.cells:
-        errors = [output for output in cell.get("outputs", []) if output.output_type == "error"]
-        name = exercise_name(cell) if "nbgrader" in cell.metadata else "an added cell"
-        for error in errors:
-            if error.ename == STOPPED:
-                entry.notes.append(f"In {name}: {error.evalue}")
-        if not is_test(cell) or not cell.metadata.nbgrader.points:
-            continue
-        result = read_result(cell)
-        if result is None:
-            entry.faults += [(name, "Stopped, or raised an error", "") for _ in errors[:1]]
-        elif result.status == "not-done":
-            entry.faults.append((name, "Not done", ""))
-        else:
-            entry.faults += [(name, p.label, p.kind) for p in result.parts if p.earned < 1]
-            entry.data |= {name: result.data} if result.data else {}
-            if result.status == "broken":
-                entry.notes.append(f"The check of {name} could not run: see the feedback.")
-    return entry

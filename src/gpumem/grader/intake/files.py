@@ -43,6 +43,8 @@ class File:
     size: int
     modified: float
     opener: Callable[[], Any]
+    submitted: datetime | None = None
+    """When it was handed in, if the platform's name for it says; with no zone, in the course's."""
 
     @property
     def name(self) -> str:
@@ -186,4 +188,4 @@ class Unpacker:
             unpacked += file.size
             if unpacked > self._budget:
                 raise self._too_large(archive)
-            yield replace(file, parts=archive.parts + file.parts)
+            yield replace(file, parts=archive.parts + file.parts, submitted=archive.submitted)

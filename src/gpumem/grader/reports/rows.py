@@ -28,6 +28,11 @@ class Row:
     def score(self) -> float:
         return max(0, self.raw_score - self.penalty)
 
+    @property
+    def mark(self) -> float | None:
+        """What is exported: None, a blank, if grading failed or the score is not final."""
+        return None if self.entry.held or self.entry.status == NOT_GRADED else self.score
+
 
 def read_rows(root: Path, gradebook: Gradebook) -> list[Row]:
     """One for each student in each assignment that anyone has been graded in."""

@@ -4,7 +4,9 @@ import csv
 import io
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
+from gpumem.files import write_whole
 from gpumem.grader.intake.roster import Person
 from gpumem.grader.reports.rows import Row, number
 
@@ -85,3 +87,13 @@ def canvas(rows: list[Row]) -> str:
     ]
     headings = ("Student", "ID", "SIS User ID", "SIS Login ID", "Section", *possible)
     return _csv([headings, ("Points Possible", "", "", "", "", *possible.values()), *lines])
+
+
+def write_all(root: Path, rows: list[Row], handed_in: set[str], wanted: frozenset[str]) -> None:
+    write_whole(root / "grades.csv", grades(rows))
+    exported = [row for row in rows if not wanted or row.assignment in wanted]
+    write_whole(root / "moodle.csv", moodle(exported))
+    write_whole(root / "canvas.csv", canvas(exported))
+    if any(row.person.moodle_id for row in rows):
+        current = [row for row in rows if row.assignment in handed_in]
+        write_whole(root / "moodle-worksheet.csv", moodle_worksheet(current))

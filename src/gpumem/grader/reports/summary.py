@@ -115,17 +115,11 @@ def write_reports(
     If `wanted` names any, the platforms' files hold no others.
     """
     rows, root = read_rows(course.root, gradebook), course.root
-    write_whole(root / "grades.csv", sheets.grades(rows))
-    exported = [row for row in rows if not wanted or row.assignment in wanted]
-    write_whole(root / "moodle.csv", sheets.moodle(exported))
-    write_whole(root / "canvas.csv", sheets.canvas(exported))
+    sheets.write_all(root, rows, handed_in, wanted)
     by_assignment, by_student = defaultdict(list), defaultdict(list)
     for row in rows:
         by_assignment[row.assignment].append(row)
         by_student[row.person].append(row)
-    if any(person.moodle_id for person in by_student):
-        current = [row for row in rows if row.assignment in handed_in]
-        write_whole(root / "moodle-worksheet.csv", sheets.moodle_worksheet(current))
 
     def link(row: Row) -> str:
         pages = course.folder("feedback", row.assignment, row.person.id).glob("*.html")
