@@ -1,6 +1,7 @@
 """Settles who is in the class, and whose each hand-in is."""
 
 from dataclasses import replace
+from datetime import datetime
 
 from nbgrader.api import Gradebook, Student
 
@@ -36,6 +37,8 @@ def enrol(
             person = people.get(id, Person(id, first, last))
         if handin.platform:
             person = replace(person, **{f"{handin.platform}_id": handin.platform_id})
+        if person.submitted:
+            handin.submitted = datetime.fromisoformat(person.submitted)
         people[person.id], owners[person.id] = person, handin
     for person in people.values():
         if person.id not in students:

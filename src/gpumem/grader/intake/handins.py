@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from pathlib import Path
 
 from gpumem.errors import UserError
@@ -48,6 +49,8 @@ class Handin:
     platform_id: str = ""
     late: bool = False
     files: list[File] = field(default_factory=list)
+    submitted: datetime | None = None
+    """When this run's roster says that it was handed in, in UTC."""
 
 
 def safe_id(text: str) -> str:

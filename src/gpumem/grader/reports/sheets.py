@@ -29,26 +29,32 @@ def grades(rows: list[Row]) -> str:
     """Has every column of nbgrader's own export."""
     headings = (
         "student_id assignment score max_score status last_name first_name email on_roster "
-        "raw_score late_submission_penalty duedate timestamp file notes"
+        "raw_score late_submission_penalty duedate timestamp file notes to_decide"
     )
     lines = [
         (
-            *(row.person.id, row.assignment, row.score, row.max_score, row.entry.status),
+            *(row.person.id, row.assignment, row.mark, row.max_score, row.entry.status),
             *(row.person.last_name, row.person.first_name, row.person.email),
             {True: "yes", False: "no", None: ""}[row.on_roster],
-            *(row.raw_score, row.penalty, row.duedate, row.timestamp),
-            *(row.entry.file, " ".join(row.entry.notes)),
+            None if row.mark is None else row.raw_score,
+            *(row.penalty, row.duedate, row.timestamp),
+            *(row.entry.file, " ".join(row.entry.notes), " ".join(row.entry.to_decide)),
         )
         for row in rows
     ]
     return _csv([headings.split(), *lines])
 
 
-def _by_person(rows: list[Row]) -> tuple[dict[str, float], dict[Person, list[float]]]:
+def _by_person(rows: list[Row]) -> tuple[dict[str, float], dict[Person, list[float | None]]]:
     scores = defaultdict(list)
     for row in rows:
-        scores[row.person].append(row.score)
+        scores[row.person].append(row.mark)
     return {row.assignment: row.max_score for row in rows}, scores
+
+
+def _total(marks: list[float | None]) -> float | None:
+    final = [mark for mark in marks if mark is not None]
+    return sum(final) if len(final) == len(marks) else None
 
 
 def moodle(rows: list[Row]) -> str:
@@ -67,7 +73,7 @@ def moodle_worksheet(rows: list[Row]) -> str:
     possible, scores = _by_person(rows)
     headings = ("Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)")
     lines = [
-        (f"Participant {person.moodle_id}", person.name, sum(earned), sum(possible.values()), "")
+        (f"Participant {person.moodle_id}", person.name, _total(earned), sum(possible.values()), "")
         for person, earned in scores.items()
         if person.moodle_id
     ]

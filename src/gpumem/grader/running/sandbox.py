@@ -72,3 +72,9 @@ def obstacle() -> str:
         return "bubblewrap needs Linux"
     program = shutil.which("bwrap")
     return _refusal(program) if program else "bubblewrap (bwrap) is not installed"
+
+
+def warning() -> str:
+    """For the instructor, before any student code runs; empty if there is a sandbox."""
+    cause = obstacle()
+    return cause and f"No sandbox, as {cause}: {MISSING}. Install bubblewrap, on Linux."
