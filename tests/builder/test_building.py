@@ -37,6 +37,21 @@ def test_cell_ids_are_the_same_in_every_form(example):
     assert len(set(first)) == len(first) and others == [first, first]
 
 
+def test_an_id_never_passes_to_another_cell(edit):
+    before = cells(notebooks.student_notebook(NAME))
+    edit("```{hint}", "```{hint}\nThink.\n```\n\n```{hint}")
+    after = cells(notebooks.student_notebook(NAME))
+    kept = before.keys() & after.keys()
+    assert len(kept) == len(before) - 2 and all(before[id] == after[id] for id in kept)
+    # Notebooks of release 1.0 number their cells.
+    assert not any(id.startswith("cell-") for id in after)
+
+
+def test_each_hint_has_a_cell_of_its_own(example):
+    counts = [cell.source.count("<summary>Hint") for cell in notebooks.student_notebook(NAME).cells]
+    assert [count for count in counts if count] == [1, 1, 1, 1]
+
+
 def test_nbgrader_stages_give_the_starters_and_follow_a_reweighted_cell(example):
     source = notebooks.source_notebook(NAME)
     cells(source)["upload-check"].metadata.nbgrader.points = 2.5

@@ -1,6 +1,8 @@
 """An episode as a notebook: nbgrader's source, the student's copy and the solved copy."""
 
 import re
+import zlib
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -62,9 +64,7 @@ def role(cell: NotebookNode) -> str:
 
 
 def new_notebook(episode: str, cells: list[NotebookNode]) -> NotebookNode:
-    for number, cell in enumerate(cells):
-        # Random ids would make every build differ from the last.
-        cell.id = cell.metadata.get("nbgrader", {}).get("grade_id", f"cell-{number}")
+    _give_ids(cells)
     kernel = {"display_name": "Python 3 (ipykernel)", "language": "python", "name": "python3"}
     metadata = {
         "gpumem": {"version": 1, "episode": episode},
@@ -72,6 +72,19 @@ def new_notebook(episode: str, cells: list[NotebookNode]) -> NotebookNode:
         "language_info": {"name": "python"},
     }
     return v4.new_notebook(cells=cells, metadata=metadata)
+
+
+def _give_ids(cells: list[NotebookNode]) -> None:
+    """A cell with no name is known by its text.
+
+    The grader matches cells by id, so one cell's id must never pass to another when an episode
+    changes. Random ids would make every build differ from the last.
+    """
+    seen: Counter[str] = Counter()
+    for cell in cells:
+        stem = f"{cell.cell_type}-{zlib.crc32(cell.source.encode()):08x}"
+        seen[stem] += 1
+        cell.id = cell.metadata.get("nbgrader", {}).get("grade_id", f"{stem}-{seen[stem]}")
 
 
 def text(source: str) -> NotebookNode:
@@ -175,7 +188,9 @@ def _exercise(episode: Episode, exercise: Exercise) -> Iterator[NotebookNode]:
             "gpumem": {"role": "check", "exercise": name},
         },
     )
-    yield text(folds.hints(exercise.hints))
+    # A double-click shows a cell's whole source, so each hint has a cell of its own.
+    for number, hint in enumerate(exercise.hints, 1):
+        yield text(folds.fold(f"Hint {number} of {len(exercise.hints)}", hint))
 
 
 def _question(question: Question) -> Iterator[NotebookNode]:
