@@ -25,6 +25,8 @@ def load(name: str) -> list[Answer]:
     episode = episodes.load(name)
     solutions = {exercise.name: regions.solved(exercise.source) for exercise in episode.exercises}
     path = location.root() / "grading" / "answers" / f"{episode.name}.toml"
+    if not path.exists():
+        return []
     try:
         entries = tomllib.loads(path.read_text(encoding="utf-8"))
         if unknown := entries.keys() - solutions.keys():

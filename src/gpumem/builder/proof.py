@@ -43,8 +43,16 @@ def prove(name: str) -> Iterator[Verdict]:
                 raise UserError(f"a given cell of {episode.name} fails:\n{printed.getvalue()}")
         elif isinstance(block, Exercise):
             own = [answer for answer in known if answer.exercise == block.name]
+            if known and not _suffice(own):
+                needs = "it needs two wrong answers, each with `says`, and a right one"
+                yield Verdict(f"{episode.name}/{block.name}", needs)
             yield from _prove_exercise(episode.name, block, own, namespace)
     _restore(namespace, {**before, "gpumem": gpumem})
+
+
+def _suffice(known: list[Answer]) -> bool:
+    wrong = [answer for answer in known if not answer.right]
+    return 2 <= len(wrong) < len(known) and all(answer.says for answer in wrong)
 
 
 def _restore(namespace: dict[str, Any], before: dict[str, Any]) -> None:
@@ -56,9 +64,6 @@ def _prove_exercise(
     episode: str, exercise: Exercise, known: list[Answer], namespace: dict[str, Any]
 ) -> Iterator[Verdict]:
     address = f"{episode}/{exercise.name}"
-    wrong = [answer for answer in known if not answer.right]
-    if len(wrong) < 2 or len(wrong) == len(known) or not all(answer.says for answer in wrong):
-        yield Verdict(address, "it needs two wrong answers, each with `says`, and a right one")
     source = notebooks.answer_source(episode, exercise.name, exercise.source)
     starter = Answer(exercise.name, "the starter", regions.starter(source), 0)
     for answer in [starter, *known]:

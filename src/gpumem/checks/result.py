@@ -11,7 +11,7 @@ VERSION = 1
 WAITS_FOR = "This counts once"
 """Starts the message of a part that lost only because another did. It is no reason."""
 
-Status = Literal["passed", "failed", "not-done", "broken"]
+Status = Literal["passed", "failed", "not-done", "broken", "recorded"]
 
 # Each status has a sign as well as a colour. The tints are translucent, so as to suit both themes.
 _LOOK = {
@@ -19,6 +19,7 @@ _LOOK = {
     "failed": ("✗", "Not yet", "#d55e00"),
     "not-done": ("○", "Not done yet", "#888888"),
     "broken": ("!", "The check could not run", "#d55e00"),
+    "recorded": ("●", "Recorded", "#0072b2"),
 }
 
 
@@ -35,6 +36,12 @@ class Part:
     code: str = ""
     hidden: bool = False
     """It was a hidden case that cost the points."""
+    cause: str = ""
+    """Why it lost points, in words that are the same for every student with that slip."""
+    follows: str = ""
+    """The label of the earlier part whose slip cost this one too."""
+    cell: str = ""
+    """Which cell `line` is in, where that is not the answer's own."""
 
 
 @dataclass(repr=False)
@@ -47,6 +54,8 @@ class Result:
     explanation: str = ""
     pictures: list[str] = field(default_factory=list)
     data: dict[str, Any] = field(default_factory=dict)
+    not_run: list[str] = field(default_factory=list)
+    """Names whose cells have not been run. The answer was not judged, and may be anything."""
 
     @property
     def fraction(self) -> float:
@@ -75,13 +84,15 @@ class Result:
             "parts": [asdict(part) for part in self.parts],
             "message": self.message,
             "data": self.data,
+            "not_run": self.not_run,
         }
 
     def html(self) -> str:
         sign, title, colour = _LOOK[self.status]
+        earned = "worth" if self.status == "recorded" else f"{self.score:g} of"
         body = [
             f'<div style="font-size:1.1em"><b>{sign} {title}</b> · '
-            f"{self.score:g} of {self.points:g} point{'s' * (self.points != 1)}</div>"
+            f"{earned} {self.points:g} point{'s' * (self.points != 1)}</div>"
         ]
         if self.message:
             body.append(f"<div>{message_html(self.message)}</div>")
@@ -105,7 +116,8 @@ class Result:
         if part.message:
             detail = "For the reason above." if repeated else message_html(part.message)
         if part.code and not repeated:
-            detail += f"<br>Line {part.line}: <code>{escape(part.code)}</code>"
+            cell = f" of {message_html(part.cell)}" if part.cell else ""
+            detail += f"<br>Line {part.line}{cell}: <code>{escape(part.code)}</code>"
         return (
             f'<div style="margin-top:.3em">{"✓" if part.earned == 1 else "✗"} '
             f"<b>{message_html(part.label)}</b> "
