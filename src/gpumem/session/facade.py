@@ -41,6 +41,10 @@ class Kernel:
                     cell.cell_contents = dispatcher
         return self._dispatchers[module]
 
+    def uncompiled(self) -> "Kernel":
+        """The same kernel, to be compiled afresh with what its globals hold by then."""
+        return Kernel(self.py_func, self._signature, self._options)
+
     def __getitem__(self, configuration: Any) -> Any:
         try:
             launcher = self._launchers[stack[-1].cuda]

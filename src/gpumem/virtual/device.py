@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
 
@@ -44,6 +44,8 @@ class Device:
         self.sticky_error: str | None = None
         self.dropped: deque[tuple[int, Allocation]] = deque()
         """Numba's blocks that lost their last reference, and how much work was issued by then."""
+        self.kernel_watchers: list[Callable[[Outcome], None]] = []
+        """Called just before a kernel runs and, with the outcome's report filled in, just after."""
         recorder.trace.watchers.append(self._end_polling)
 
     def _end_polling(self, event: Traced) -> None:

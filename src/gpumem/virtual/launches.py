@@ -39,9 +39,13 @@ def prepare(
     from gpumem.virtual.kernel.launch import run as run_kernel
 
     def run(outcome: Outcome) -> float:
+        for watcher in device.kernel_watchers:
+            watcher(outcome)
         began = time.monotonic()
         report = run_kernel(kernel, grid, block, shared_bytes, arguments, device.memory)
         outcome.report = report
+        for watcher in device.kernel_watchers:
+            watcher(outcome)
         for footprint in report.footprints:
             if footprint.written:
                 device.memory.note_device_write(footprint.address)
