@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from gpumem.host.cells import place
 from gpumem.trace.site import Site
 
 Severity = Literal["error", "advice"]
@@ -38,7 +39,7 @@ class Finding:
         return f"{self.what}\n{self.why}\n{self.remedy}"
 
     def __str__(self) -> str:
-        return f"line {self.line}: {self.message}"
+        return f"{place(self.site)}: {self.message}"
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -61,7 +62,7 @@ class Note:
     message: str
 
     def __str__(self) -> str:
-        return f"line {self.site.line}: {self.message}"
+        return f"{place(self.site)}: {self.message}"
 
     def as_json(self) -> dict[str, Any]:
         return {"topic": self.topic, "line": self.site.line, "message": self.message}

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from gpumem.host.cells import place
 from gpumem.trace.events import Copy, Event, Launch, Memset
 from gpumem.trace.kernel import Fault, Thread
 from gpumem.trace.memory import Block
@@ -31,10 +32,10 @@ def sentence(text: str) -> str:
 
 
 def line_of(other: Site, here: Site) -> str:
-    """Point from one place to another. A line number means nothing in another cell."""
-    if other.file == here.file:
-        return "this same line" if other.line == here.line else f"line {other.line}"
-    return f"`{other.text}`" if other.text else "an earlier line"
+    """Point from the line that a finding is about to another."""
+    if other == here:
+        return "this same line"
+    return place(other, here) if other.line else "an earlier line"
 
 
 def name_of(block: Block, here: Site) -> str:

@@ -1,5 +1,6 @@
 """Host and device memory side by side, one drawing for each call."""
 
+from gpumem.host.cells import place
 from gpumem.pictures import palette
 from gpumem.pictures.picture import Picture, nothing_to_draw, steps
 from gpumem.pictures.scenes import Box, Key, Scene, scenes
@@ -45,7 +46,8 @@ class _Map:
         self.bottom = TOP + ROW * (max(rows.values(), default=0) + 1) + 4
         site = scene.event.site
         gap = f"({scene.skipped:,} calls left out)  " if scene.skipped else ""
-        self.svg = Svg(self.bottom + 34, scene.title, f"{gap}line {site.line}:  {site.text}")
+        where = place(site).replace("`", "")
+        self.svg = Svg(self.bottom + 34, scene.title, f"{gap}{where}:  {site.text}")
 
     def draw(self) -> Svg:
         svg, height = self.svg, self.bottom - 62

@@ -56,18 +56,23 @@ def steps(drawings: Sequence[Svg]) -> Picture:
         f"<label><input {RADIO}{' checked' * (step == count)}>{step}</label>"
         for step in range(1, count + 1)
     )
-    shown = ",".join(
-        f".gpumem-steps:has(label:nth-of-type({step}) :checked) .strip>:nth-last-child({step})"
-        for step in range(1, count + 1)
-    )
     frames = "".join(f'<div style="min-width:100%">{_image(d)}</div>' for d in reversed(drawings))
     html = (
-        f'<form class="gpumem-steps"><style>{STEPPER_STYLE}{shown}{{display:block}}</style>'
+        f'<form class="gpumem-steps">{stepper_style(count)}'
         f'<div class="bar" style="display:none">Step {buttons} (click, then ← →)</div>'
         '<div class="strip" style="display:flex;flex-direction:row-reverse;overflow-x:auto">'
         f"{frames}</div></form>"
     )
     return Picture(html, drawings[-1].description)
+
+
+def stepper_style(count: int) -> str:
+    """The style element that steps through a picture of at most `count` drawings."""
+    shown = ",".join(
+        f".gpumem-steps:has(label:nth-of-type({step}) :checked) .strip>:nth-last-child({step})"
+        for step in range(1, count + 1)
+    )
+    return f"<style>{STEPPER_STYLE}{shown}{{display:block}}</style>"
 
 
 def _image(drawing: Svg) -> str:
