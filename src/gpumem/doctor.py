@@ -113,6 +113,14 @@ def compilers() -> Result:
     return Result("ok", "no nvcc; only the optional C++ programs need it")
 
 
+def grading_sandbox() -> Result:
+    from gpumem.grader.running import sandbox
+
+    if warning := sandbox.warning():
+        return Result("note", "none; only `gpumem grade` needs one", warning)
+    return Result("ok", "bubblewrap confines the hand-ins that `gpumem grade` runs")
+
+
 EXAMINATIONS: dict[str, Callable[[], Result]] = {
     "Packages": packages,
     "Memory": memory,
@@ -120,6 +128,7 @@ EXAMINATIONS: dict[str, Callable[[], Result]] = {
     "Real GPU": real_gpu,
     "Virtual GPU": virtual_gpu,
     "Compilers": compilers,
+    "Sandbox": grading_sandbox,
 }
 
 
