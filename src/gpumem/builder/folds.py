@@ -14,11 +14,9 @@ def fold(summary: str, body: str) -> str:
     return f"<details>\n<summary>{escape(summary, quote=False)}</summary>\n\n{body}\n\n</details>"
 
 
-def hints(steps: list[str]) -> str:
-    return "\n\n".join(fold(f"Hint {n} of {len(steps)}", step) for n, step in enumerate(steps, 1))
-
-
 def render(directive: Directive) -> str:
+    if directive.kind == "keep":
+        return directive.body
     if directive.kind == "fold":
         return fold(directive.argument, directive.body)
     file, _, region = directive.argument.partition(" ")

@@ -11,6 +11,7 @@ from IPython.core.magic import no_var_expand
 
 from gpumem import session, watch
 from gpumem.errors import UserError
+from gpumem.host import cells as places
 from gpumem.notebook import messages
 from gpumem.notebook.cells import cells
 from gpumem.notebook.tracebacks import show_trimmed
@@ -25,6 +26,7 @@ class Extension:
     def __init__(self, shell: InteractiveShell, gpu: session.Gpu) -> None:
         self._shell = shell
         self._gpu = gpu
+        self.stop_following = places.follow(shell)
 
     def before_cell(self, info: Any = None) -> None:
         cells.begin(self._gpu)
@@ -32,6 +34,8 @@ class Extension:
     def after_cell(self, result: Any = None) -> None:
         watch.end_cell()
         gpu, stretch = self._gpu, cells.running
+        # A cell with no CUDA call can still lose an address.
+        gpu.recorder.note_variables(self._shell.user_ns)
         if stretch is None or gpu.trace.count == stretch.since:
             cells.end()
             return
@@ -91,6 +95,7 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
     extension = _loaded.pop()
     shell.events.unregister("pre_run_cell", extension.before_cell)
     shell.events.unregister("post_run_cell", extension.after_cell)
+    extension.stop_following()
     if shell.custom_exceptions == TRIMMED:
         shell.set_custom_exc((), None)
     cells.running = cells.last_with_calls = None

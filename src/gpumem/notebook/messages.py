@@ -6,6 +6,7 @@ from IPython.display import display
 
 from gpumem.checks.result import message_html
 from gpumem.findings.finding import Finding
+from gpumem.host.cells import line_number, place
 from gpumem.pictures import palette
 
 MOST_SHOWN = 8
@@ -15,12 +16,12 @@ def show_findings(findings: list[Finding]) -> None:
     for finding in findings[:MOST_SHOWN]:
         error = finding.severity == "error"
         heading = f"{'✗' if error else '⚠'} {finding.kind} ({finding.severity})"
-        source = finding.site.text
-        quoted = f'<pre style="margin:4px 0">{finding.line}  {escape(source)}</pre>' * bool(source)
+        source, line = finding.site.text, line_number(finding.site)
+        quoted = f'<pre style="margin:4px 0">{line}  {escape(source)}</pre>' * bool(source)
         body = f"<b>{escape(heading)}</b>{quoted}{message_html(str(finding))}"
         _show(f"{heading}\n{finding}", body, palette.MISTAKE if error else palette.HOST)
     if rest := findings[MOST_SHOWN:]:
-        show_note("Also: " + "; ".join(f"{found.kind} at line {found.line}" for found in rest))
+        show_note("Also: " + "; ".join(f"{found.kind} at {place(found.site)}" for found in rest))
 
 
 def show_alert(text: str) -> None:
