@@ -2,7 +2,7 @@
 
 from nbformat import NotebookNode
 
-from gpumem.grader.intake.repair import is_test
+from gpumem.grader.cells import is_test
 from gpumem.grader.ledger import GRADED, Entry
 from gpumem.grader.results import exercise_name, read_result
 from gpumem.grader.running.job import STOPPED

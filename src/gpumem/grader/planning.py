@@ -3,12 +3,9 @@
 from nbformat import NotebookNode
 from nbgrader.utils import is_solution
 
-from gpumem.grader.intake.repair import ADDED, DEMO, is_test, tags
-from gpumem.grader.names import names_in
+from gpumem.grader.cells import ADDED, DEMO, SHOWN, is_test, is_throwaway, tags
+from gpumem.grader.names import Names, names_in
 from gpumem.grader.running.job import Step
-
-SHOWN = "feedback"
-"""The tag of a cell whose pictures go into the student's feedback."""
 
 
 def cells_to_run(notebook: NotebookNode) -> list[int]:
@@ -16,29 +13,38 @@ def cells_to_run(notebook: NotebookNode) -> list[int]:
     code = {
         index: cell
         for index, cell in enumerate(notebook.cells)
-        if cell.cell_type == "code"
-        # What a %%virtual cell assigns does not outlive it.
-        and (SHOWN in tags(cell) or not cell.source.lstrip().startswith("%%virtual"))
+        if cell.cell_type == "code" and (SHOWN in tags(cell) or not is_throwaway(cell))
     }
     names = {index: names_in(cell.source) for index, cell in code.items()}
     demos = {i for i, cell in code.items() if DEMO in tags(cell) and SHOWN not in tags(cell)}
-    chosen = set(code) - demos
-    if any(names[i].opaque for i in chosen if is_solution(code[i]) or ADDED in tags(code[i])):
+    certain = set(code) - demos
+    if any(names[i].opaque for i in certain if is_solution(code[i]) or ADDED in tags(code[i])):
         return sorted(code)
-    imported = {name for index in chosen for name in names[index].imports}
-    data = {name for index in demos for name in names[index].assigns}
+    chosen, start = set(certain), 0
+    for end in [*(i for i in code if is_test(code[i])), len(notebook.cells)]:
+        # A demonstration below a test can do nothing for the cells that the test judges.
+        above = {index: found for index, found in names.items() if index <= end}
+        chosen |= _drawn_on({i for i in certain if start <= i <= end}, above, demos)
+        start = end + 1
+    return sorted(chosen)
+
+
+def _drawn_on(users: set[int], names: dict[int, Names], demos: set[int]) -> set[int]:
+    """`users`, and the cells among `names` on which they depend."""
+    imported = {name for index in names.keys() - demos for name in names[index].imports}
+    data = {name for index in names.keys() & demos for name in names[index].assigns}
     while True:
-        needed = {name for index in chosen for name in names[index].reads}
+        needed = {name for index in users for name in names[index].reads}
         more = {
             index
-            for index in demos - chosen
+            for index in names.keys() - users
             if (names[index].binds - (names[index].imports & imported)) & needed
             # Reading is enough: `fill(a)` may change `a`.
             or names[index].reads & needed & data
         }
         if not more:
-            return sorted(chosen)
-        chosen |= more
+            return users
+        users = users | more
 
 
 def steps(notebook: NotebookNode, indices: list[int]) -> tuple[Step, ...]:

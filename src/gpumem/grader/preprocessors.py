@@ -15,10 +15,11 @@ from traitlets import Dict, Float, Unicode
 
 from gpumem.checks.result import MIME
 from gpumem.errors import UserError
+from gpumem.grader.cells import is_test
 from gpumem.grader.check_files import CHECK_CALL
 from gpumem.grader.course import read_notebook
 from gpumem.grader.intake.reading import read_cells
-from gpumem.grader.intake.repair import Template, is_test
+from gpumem.grader.intake.repair import Template
 from gpumem.grader.results import exercise_name, read_result
 
 Stage = tuple[NotebookNode, dict[str, Any]]

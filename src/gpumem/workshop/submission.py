@@ -14,8 +14,9 @@ from gpumem.checks.result import payloads
 from gpumem.course import manifest
 from gpumem.errors import UserError
 from gpumem.files import write_whole
+from gpumem.grader.cells import ADDED, is_test, tags
 from gpumem.grader.intake.reading import Unreadable, read_cells
-from gpumem.grader.intake.repair import ADDED, Template, is_test, tags
+from gpumem.grader.intake.repair import Template
 from gpumem.grader.planning import cells_to_run
 
 CELL_SECONDS = 120

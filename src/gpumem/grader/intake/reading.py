@@ -16,6 +16,7 @@ class Cell:
     source: str
     id: str = ""
     grade_id: str = ""
+    tags: tuple[str, ...] = ()
 
 
 def read_cells(data: bytes, path: str) -> list[Cell]:
@@ -65,10 +66,12 @@ def _field(mapping: Any, *keys: str) -> Any:
 def _cell(cell: dict[str, Any]) -> Cell:
     source = _field(cell, "source")
     text = "".join(map(str, source)) if isinstance(source, list) else str(source)
+    tags = _field(cell, "metadata", "tags")
     return Cell(
         kind="code" if cell.get("cell_type") == "code" else "markdown",
         source=re.sub(r"\r\n?", "\n", text).lstrip("\ufeff").encode("utf-8", "replace").decode(),
         # Colab keeps the id in the metadata.
         id=str(_field(cell, "id") or _field(cell, "metadata", "id")),
         grade_id=str(_field(cell, "metadata", "nbgrader", "grade_id")),
+        tags=tuple(map(str, tags)) if isinstance(tags, list) else (),
     )

@@ -21,10 +21,6 @@ def _lines(sources: Iterable[str]) -> set[str]:
     return {line for line in lines if len(line) >= SHORTEST_LINE}
 
 
-def _defined(source: str) -> frozenset[str]:
-    return names_in(source).binds - names_in(source).imports
-
-
 class Recogniser:
     def __init__(self, sources: dict[str, NotebookNode]) -> None:
         self._sources = sources
@@ -64,11 +60,12 @@ class Recogniser:
         if votes and max(votes.values()) >= ENOUGH_LINES:
             return max(sorted(votes), key=votes.__getitem__)
         # Nothing but answers, typed into a new notebook.
-        defined = {name for cell in cells if cell.kind == "code" for name in _defined(cell.source)}
+        code = [cell.source for cell in cells if cell.kind == "code"]
+        defined = {name for source in code for name in names_in(source).provides}
         shares = {}
         for name, notebook in self._sources.items():
             answers = [c.source for c in notebook.cells if c.cell_type == "code" and is_solution(c)]
-            found = sum(bool(_defined(source) & defined) for source in answers)
+            found = sum(bool(names_in(source).provides & defined) for source in answers)
             named = name == self.by_name(path) or any(f"{name}/" in c.source for c in cells)
             if found >= (1 if named else max(2, len(answers) / 2)):
                 shares[name] = found / len(answers)

@@ -5,41 +5,36 @@ cells, and whatever else they wrote follows the cell that it followed before.
 """
 
 import copy
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 
 from nbformat import NotebookNode, v4
-from nbgrader.utils import is_grade, is_solution
+from nbgrader.utils import is_solution
 
+from gpumem.grader.cells import ADDED, BLANK, BORROWED, DEMO, SHOWN, is_test, plain, tags
+from gpumem.grader.intake import editions
+from gpumem.grader.intake.borrowing import with_borrowed
 from gpumem.grader.intake.reading import Cell
 from gpumem.grader.names import names_in
 
-ADDED = "added"
-"""The tag of a cell that the student added."""
-DEMO = "demo"
-"""The tag of a cell that is run only if another needs it."""
-
-
-def is_test(cell: NotebookNode) -> bool:
-    return cell.cell_type == "code" and is_grade(cell) and not is_solution(cell)
-
-
-def tags(cell: NotebookNode) -> list[str]:
-    return cell.metadata.get("tags", [])
-
-
-def _plain(source: str) -> str:
-    return "\n".join(line.rstrip() for line in source.strip().splitlines())
+# The builder numbers its cells, so such an id means another cell in another edition.
+NUMBERED_ID = re.compile(r"cell-\d+")
 
 
 @dataclass(eq=False)
 class Piece:
-    """A cell that the student wrote or changed, and the instructor's cell that it follows."""
+    """A cell that the instructor's notebook lacks, and the instructor's cell that it follows."""
 
     cell: Cell
     after: int
     claims: int | None
+    tags: tuple[str, ...]
     before_answer: bool = False
+
+    @property
+    def is_own_code(self) -> bool:
+        return self.cell.kind == "code" and ADDED in self.tags
 
 
 @dataclass(frozen=True)
@@ -54,14 +49,14 @@ class Template:
         self.release, self._full = release, full
         self._cells: list[NotebookNode] = release.cells
         self._by_grade_id = {_grade_id(cell): i for i, cell in enumerate(self._cells)}
-        self._by_id = {cell.get("id", ""): i for i, cell in enumerate(self._cells)}
+        ids = {cell.get("id", ""): i for i, cell in enumerate(self._cells)}
+        self._by_id = {id: i for id, i in ids.items() if id and not NUMBERED_ID.fullmatch(id)}
         self._by_grade_id.pop("", None)
-        self._by_id.pop("", None)
         self._by_text: dict[str, list[int]] = defaultdict(list)
         for index, cell in enumerate(self._cells):
-            self._by_text[_plain(cell.source)].append(index)
+            self._by_text[plain(cell.source)].append(index)
         self._answers = [i for i, cell in enumerate(self._cells) if is_solution(cell)]
-        headings = {i: _plain(self._cells[i].source).partition("\n")[0] for i in self._answers}
+        headings = {i: plain(self._cells[i].source).partition("\n")[0] for i in self._answers}
         self._by_heading = {
             line: i
             for i, line in headings.items()
@@ -72,7 +67,7 @@ class Template:
         self._start = next((i for i in code[:1] if "%load_ext" in self._cells[i].source), -1)
 
     def repair(self, cells: list[Cell]) -> Repaired:
-        pieces = self._pieces(cells)
+        pieces, seen = self._pieces(cells)
         answers = {}
         for index in self._answers:
             if answer := self._answer(index, pieces):
@@ -84,25 +79,44 @@ class Template:
         for index in self._answers:
             if index not in answers and (shared := self._shared(index, answers, pieces)):
                 answers[index] = shared
-        notebook = v4.new_notebook(metadata=copy.deepcopy(self.release.metadata))
-        notebook.cells += [self._added(piece) for piece in pieces if piece.after < 0]
+        superseded = self._superseded(pieces, seen)
+        rebuilt = [_new_cell(piece) for piece in pieces if piece.after < 0]
         for index, original in enumerate(self._cells):
-            cell = copy.deepcopy(original)
-            if index in answers:
-                cell.source = answers[index].cell.source
-            elif not is_solution(cell):
-                cell.source = self._full.get(_grade_id(cell), cell.source)
             beside = [piece for piece in pieces if piece.after == index]
-            notebook.cells += [self._added(piece) for piece in beside if piece.before_answer]
-            notebook.cells.append(cell)
-            notebook.cells += [self._added(piece) for piece in beside if not piece.before_answer]
+            rebuilt += [_new_cell(piece) for piece in beside if piece.before_answer]
+            if index not in superseded:
+                rebuilt.append(self._restored(original, answers.get(index)))
+            rebuilt += [_new_cell(piece) for piece in beside if not piece.before_answer]
+        notebook = v4.new_notebook(metadata=copy.deepcopy(self.release.metadata))
+        notebook.cells = with_borrowed(rebuilt)
         for number, cell in enumerate(notebook.cells):
             if not cell.get("id"):
                 cell.id = f"added-{number}"
         return Repaired(notebook, bool(answers))
 
+    def _superseded(self, pieces: list[Piece], seen: set[int]) -> set[int]:
+        """The demonstrations in whose place the student had others: changed, or another edition's.
+
+        Run after those, they would undo what the student's answers rely on.
+        """
+        absent = {i for i, cell in enumerate(self._cells) if _is_demonstration(cell)} - seen
+        if any(ADDED not in piece.tags for piece in pieces):
+            return absent
+        own = {name for p in pieces if p.is_own_code for name in names_in(p.cell.source).provides}
+        return {index for index in absent if names_in(self._cells[index].source).binds & own}
+
+    def _restored(self, original: NotebookNode, answer: Piece | None) -> NotebookNode:
+        cell = copy.deepcopy(original)
+        if answer:
+            cell.source = answer.cell.source
+        elif is_solution(cell):
+            cell.metadata.tags = sorted({*tags(cell), BLANK})
+        else:
+            cell.source = self._full.get(_grade_id(cell), cell.source)
+        return cell
+
     def _identify(self, cell: Cell, last: int) -> int | None:
-        text = _plain(cell.source)
+        text = plain(cell.source)
         same = self._by_text.get(text, [])
         heading = self._by_heading.get(text.partition("\n")[0])
         for index in (heading, self._by_grade_id.get(cell.grade_id), self._by_id.get(cell.id)):
@@ -110,22 +124,43 @@ class Template:
                 return index
         return next((index for index in same if index > last), same[-1] if same else None)
 
-    def _pieces(self, cells: list[Cell]) -> list[Piece]:
+    def _pieces(self, cells: list[Cell]) -> tuple[list[Piece], set[int]]:
+        """What the hand-in has that the instructor's notebook lacks, and which cells both have."""
         pieces, last = [], -1
         seen: set[int] = set()
         for cell in cells:
-            index, text = self._identify(cell, last), _plain(cell.source)
+            if BORROWED in cell.tags:
+                continue
+            index = self._identify(cell, last)
             # A second copy of a cell, pasted further down, stays where it was pasted.
             if index is not None and index not in seen:
                 seen.add(last := index)
-            if not text or text in self._by_text:
-                continue
-            if index is not None and not is_solution(original := self._cells[index]):
-                unchanged = text == _plain(self._full.get(_grade_id(original), ""))
-                if unchanged or cell.kind != "code":
-                    continue
-            pieces.append(Piece(cell, max(last, self._start), index))
-        return pieces
+            if own_tags := self._tags(cell, None if index is None else self._cells[index]):
+                pieces.append(Piece(cell, max(last, self._start), index, own_tags))
+        return pieces, seen
+
+    def _tags(self, cell: Cell, original: NotebookNode | None) -> tuple[str, ...]:
+        """How a cell of the hand-in goes into the repaired notebook: with no tags, not at all."""
+        text = plain(cell.source)
+        if not text or text in self._by_text:
+            return ()
+        if original is not None and is_solution(original):
+            # Only a starter keeps the cell's heading: a lesson's cell pasted here is an answer.
+            is_starter = text.partition("\n")[0] in self._by_heading and self._handed_out(text)
+            return () if is_starter else (ADDED,)
+        if original is not None and text == plain(self._full.get(_grade_id(original), "")):
+            return ()
+        if cell.kind != "code":
+            is_lesson = original is not None or NUMBERED_ID.fullmatch(cell.id)
+            return () if is_lesson or self._handed_out(text) else (ADDED,)
+        if self._handed_out(text):
+            return (DEMO,)
+        optional = original is not None and (is_test(original) or DEMO in tags(original))
+        return (ADDED, DEMO) if optional or DEMO in cell.tags else (ADDED,)
+
+    def _handed_out(self, text: str) -> bool:
+        episode = self.release.metadata.get("gpumem", {}).get("episode")
+        return bool(episode) and editions.is_handed_out(episode, text)
 
     def _answer(self, index: int, pieces: list[Piece]) -> Piece | None:
         """Of the cells that say they are this answer, the last that Run All would reach."""
@@ -138,35 +173,23 @@ class Template:
         return in_place[-1] if in_place else None
 
     def _gather(self, index: int, answers: dict[int, Piece], pieces: list[Piece]) -> None:
-        """Brings an answer written in another cell, and any helper that it needs, to its test."""
-        code = [piece for piece in pieces if piece.cell.kind == "code"]
-        if index not in answers or "raise NotImplementedError" in answers[index].cell.source:
-            names = self._asked_for(index)
-            rivals = [i for i in self._answers if self._asked_for(i) & names]
-            for piece in code:
-                source = piece.cell.source
-                nearest = min(rivals, key=lambda i: abs(i - piece.after), default=None)
-                if nearest == index and names_in(source).binds & names:
-                    piece.after, piece.before_answer, piece.claims = index, False, None
-            here = [p for p in code if p.after == index and names_in(p.cell.source).binds & names]
-            if here and index not in answers:
-                answers[index] = here[-1]
-                for piece in code[: code.index(here[-1])]:
-                    piece.before_answer |= piece.after == index
-                pieces.remove(here[-1])
-                code.remove(here[-1])
-        if index not in answers:
+        """Brings an answer written in another cell to its test."""
+        if index in answers and "raise NotImplementedError" not in answers[index].cell.source:
             return
-        earlier = [p.cell.source for p in code if p.after <= index]
-        earlier += [c.source for c in self._cells[: index + 1] if c.cell_type == "code"]
-        known = {name for source in earlier for name in names_in(source).binds}
-        users = [answers[index], *(piece for piece in code if piece.after == index)]
-        for user in users:
-            missing = names_in(user.cell.source).reads - known
-            for piece in code:
-                if piece.after > index and names_in(piece.cell.source).binds & missing:
-                    piece.after, piece.before_answer, piece.claims = index, True, None
-                    users.append(piece)
+        code = [piece for piece in pieces if piece.is_own_code]
+        names = self._asked_for(index)
+        rivals = [i for i in self._answers if self._asked_for(i) & names]
+        for piece in code:
+            nearest = min(rivals, key=lambda i: abs(i - piece.after), default=None)
+            if nearest == index and names_in(piece.cell.source).binds & names:
+                piece.after, piece.before_answer, piece.claims = index, False, None
+                piece.tags = (ADDED,)
+        here = [p for p in code if p.after == index and names_in(p.cell.source).binds & names]
+        if here and index not in answers:
+            answers[index] = here[-1]
+            for piece in code[: code.index(here[-1])]:
+                piece.before_answer |= piece.after == index
+            pieces.remove(here[-1])
 
     def _shared(self, index: int, answers: dict[int, Piece], pieces: list[Piece]) -> Piece | None:
         """A cell that answers this exercise too, though it was placed with another.
@@ -176,23 +199,25 @@ class Template:
         names = self._asked_for(index)
         # Where two exercises ask for one name, an answer to one is none to the other.
         names -= {name for i in self._answers if i != index for name in self._asked_for(i)}
-        code = [piece for piece in (*pieces, *answers.values()) if piece.cell.kind == "code"]
+        code = [piece for piece in (*pieces, *answers.values()) if piece.is_own_code]
         return next((p for p in reversed(code) if names_in(p.cell.source).binds & names), None)
 
     def _asked_for(self, index: int) -> frozenset[str]:
         cell = self._cells[index]
         if cell.cell_type != "code":
             return frozenset()
-        return names_in(cell.source).binds - names_in(cell.source).imports
+        return names_in(cell.source).provides
 
-    def _added(self, piece: Piece) -> NotebookNode:
-        original = None if piece.claims is None else self._cells[piece.claims]
-        optional = original is not None and (is_test(original) or DEMO in tags(original))
-        metadata = {"tags": [ADDED, DEMO] if optional else [ADDED]}
-        new = v4.new_code_cell if piece.cell.kind == "code" else v4.new_markdown_cell
-        cell = new(piece.cell.source, metadata=metadata)
-        del cell["id"]
-        return cell
+
+def _new_cell(piece: Piece) -> NotebookNode:
+    new = v4.new_code_cell if piece.cell.kind == "code" else v4.new_markdown_cell
+    cell = new(piece.cell.source, metadata={"tags": list(piece.tags)})
+    del cell["id"]
+    return cell
+
+
+def _is_demonstration(cell: NotebookNode) -> bool:
+    return DEMO in tags(cell) and SHOWN not in tags(cell) and not _grade_id(cell)
 
 
 def _grade_id(cell: NotebookNode) -> str:

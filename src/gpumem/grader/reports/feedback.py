@@ -11,8 +11,7 @@ from nbformat import NotebookNode
 from nbgrader.utils import is_grade, is_solution, is_task
 from traitlets import default
 
-from gpumem.grader.intake.repair import is_test, tags
-from gpumem.grader.planning import SHOWN
+from gpumem.grader.cells import SHOWN, is_test, tags
 from gpumem.grader.reports.pages import render
 from gpumem.grader.results import exercise_name, read_result
 from gpumem.grader.running.job import STOPPED
