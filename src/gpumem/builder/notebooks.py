@@ -181,7 +181,7 @@ def _exercise(episode: Episode, exercise: Exercise) -> Iterator[NotebookNode]:
         metadata={**_nbgrader(name, solution=True), "gpumem": {"role": "answer", "exercise": name}},
     )
     yield v4.new_code_cell(
-        f'gpumem.check(\n    "{address}",\n    points={points:g},\n'
+        f'import gpumem\ngpumem.check(\n    "{address}",\n    points={points:g},\n'
         "    ### BEGIN HIDDEN TESTS\n    hidden=True,\n    ### END HIDDEN TESTS\n)",
         metadata={
             **_nbgrader(f"{name}-check", grade=True, locked=True, points=points),

@@ -11,7 +11,7 @@ from gpumem.errors import UserError
 
 ASIDE_TAGS = {"aside", "feedback", "raises-exception"}
 TAGS = {"given", "managed", "varies", *ASIDE_TAGS}
-SHOWN_DIRECTIVES = {"fold", "twin", "include"}
+SHOWN_DIRECTIVES = {"fold", "twin", "include", "keep"}
 
 
 @dataclass
@@ -19,6 +19,8 @@ class Code:
     source: str
     tags: tuple[str, ...] = ()
     prompt: str = ""
+    reads: tuple[str, ...] = ()
+    """The pointers whose memory an earlier cell must have filled."""
 
     @property
     def given(self) -> bool:
@@ -138,7 +140,8 @@ def _add_code(section: Section, source: str, metadata: dict) -> None:
     if isinstance(last, Exercise) and not last.source:
         last.source = source
     else:
-        section.blocks.append(Code(source, tags, str(metadata.get("prompt", ""))))
+        reads = tuple(str(metadata.get("reads", "")).split())
+        section.blocks.append(Code(source, tags, str(metadata.get("prompt", "")), reads))
 
 
 def _add_text(sections: list[Section], piece: str | Directive) -> None:
