@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from gpumem.trace.events import (
-    DEFAULT_STREAM,
     ON_DEVICE,
     SUCCESS,
     Copy,
@@ -19,6 +18,7 @@ from gpumem.trace.events import (
 )
 from gpumem.trace.log import Trace
 from gpumem.trace.memory import MemoryState
+from gpumem.trace.stream_order import StreamOrder
 
 Kind = Literal["to device", "to host", "kernel", "other", "wait"]
 CALL_LENGTH = 0.15
@@ -45,22 +45,19 @@ def schedule(trace: Trace, since: int) -> Schedule:
     timed = [w.outcome for w in trace.of(Work, since) if w.outcome and w.outcome.done]
     plan = Schedule(timed[0].basis if timed else "order")
     host = 0.0
-    ends: dict[int, float] = defaultdict(float)
+    ends: StreamOrder[float] = StreamOrder()
     marks: dict[int, float] = {}
-    apart: set[int] = set()
 
     def ready(stream: int) -> float:
         """When the work that a stream is ordered behind has ended."""
-        if stream == DEFAULT_STREAM:
-            return max((end for other, end in ends.items() if other not in apart), default=0.0)
-        return max(ends[stream], 0.0 if stream in apart else ends[DEFAULT_STREAM])
+        return max(ends.ahead_of(stream), default=0.0)
 
     for event, state in trace.replay():
         if isinstance(event, CreateStream):
-            (apart.discard if event.blocking else apart.add)(event.stream)
+            ends.create(event.stream, event.blocking)
         if event.number < since or event.error != SUCCESS:
             continue
-        until = max(ends.values(), default=0.0)
+        until = max(ends.latest.values(), default=0.0)
         match event:
             case Work(outcome=outcome):
                 if not timed:
@@ -71,15 +68,16 @@ def schedule(trace: Trace, since: int) -> Schedule:
                     host, start, until = outcome.issued, outcome.start, outcome.end
                 else:
                     continue
-                ends[event.stream] = until
+                ends.latest[event.stream] = until
                 plan.calls.append(host)
                 plan.streams[event.stream].append(Bar(*_describe(event, state), start, until))
             case RecordEvent():
-                marks[event.cuda_event] = ready(event.stream)
+                marks[event.cuda_event] = ends.latest[event.stream] = ready(event.stream)
             case StreamWaitsForEvent():
-                ends[event.stream] = max(ends[event.stream], marks.get(event.cuda_event, 0.0))
+                recorded = marks.get(event.cuda_event, 0.0)
+                ends.latest[event.stream] = max(ready(event.stream), recorded)
             case Wait(stream=int(stream)):
-                until = ready(stream) if stream == DEFAULT_STREAM else ends[stream]
+                until = max(ends.awaited_with(stream), default=0.0)
             case Wait(cuda_event=int(mark)):
                 until = marks.get(mark, 0.0)
         if state.host_waits(event) and plan.calls and until > host:

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from gpumem.trace.events import (
-    DEFAULT_STREAM,
     SUCCESS,
     CreateStream,
     Event,
@@ -14,11 +13,12 @@ from gpumem.trace.events import (
     Wait,
     Work,
 )
+from gpumem.trace.stream_order import StreamOrder
 
 Clock = dict[int, int]
 """For each stream, the number of its latest event that is known to be complete."""
 
-MOST_STREAMS, MOST_HANDLES = 128, 4096
+MOST_STREAMS, MOST_EVENTS = 128, 4096
 """Past this many busy streams, or events, the older half of their work counts as complete.
 That can hide a missing wait, but never invents one."""
 
@@ -52,9 +52,8 @@ class Ordering:
     def __init__(self) -> None:
         self._floor = -1
         self._host: Clock = {}
-        self._streams: dict[int, Clock] = {}
+        self._streams: StreamOrder[Clock] = StreamOrder()
         self._cuda_events: dict[int, Clock] = {}
-        self._non_blocking: dict[int, None] = {}
 
     def finished(self, stamp: Stamp) -> bool:
         """Whether the host has waited for this work, directly or through other work."""
@@ -64,9 +63,10 @@ class Ordering:
         """Take in the next event. Work that was queued gets a stamp."""
         if event.error != SUCCESS:
             return None
-        if len(self._streams) + len(self._host) > MOST_STREAMS:
-            self._forget_older_half([*map(_latest, self._streams.values()), *self._host.values()])
-        if len(self._cuda_events) > MOST_HANDLES:
+        busy = self._streams.latest
+        if len(busy) + len(self._host) > MOST_STREAMS:
+            self._forget_older_half([*map(_latest, busy.values()), *self._host.values()])
+        if len(self._cuda_events) > MOST_EVENTS:
             self._forget_older_half([*map(_latest, self._cuda_events.values())])
         if isinstance(event, Work):
             stamp = self._enqueue(event.number, event.stream)
@@ -76,18 +76,14 @@ class Ordering:
         if isinstance(event, Free) and event.stream is not None:
             return self._enqueue(event.number, event.stream)
         if isinstance(event, CreateStream):
-            self._non_blocking.pop(event.stream, None)
-            if not event.blocking:
-                self._non_blocking[event.stream] = None
-            if len(self._non_blocking) > MOST_HANDLES:
-                del self._non_blocking[next(iter(self._non_blocking))]
+            self._streams.create(event.stream, event.blocking)
         elif isinstance(event, RecordEvent):
             self._cuda_events[event.cuda_event] = self._enqueue(event.number, event.stream).clock
         elif isinstance(event, StreamWaitsForEvent):
             recorded = self._cuda_events.get(event.cuda_event, {})
-            self._streams[event.stream] = _join(self._ahead_of(event.stream), recorded)
+            self._streams.latest[event.stream] = _join(self._ahead_of(event.stream), recorded)
         elif isinstance(event, Wait) and event.stream is not None:
-            self._host_learns(self._ahead_of(event.stream))
+            self._host_learns(*self._streams.awaited_with(event.stream))
         elif isinstance(event, Wait) and event.cuda_event is not None:
             self._host_learns(self._cuda_events.get(event.cuda_event, {}))
         elif isinstance(event, Wait | Reset) or (isinstance(event, Free) and host_waits):
@@ -96,28 +92,21 @@ class Ordering:
 
     def _ahead_of(self, stream: int) -> Clock:
         """What must be complete before the next thing in this stream starts."""
-        if stream == DEFAULT_STREAM:
-            # The legacy default stream and the blocking streams wait for each other.
-            before = [handle for handle in self._streams if handle not in self._non_blocking]
-        elif stream in self._non_blocking:
-            before = [stream]
-        else:
-            before = [stream, DEFAULT_STREAM]
-        return _join(self._host, *(self._streams.get(handle, {}) for handle in before))
+        return _join(self._host, *self._streams.ahead_of(stream))
 
     def _enqueue(self, number: int, stream: int) -> Stamp:
-        clock = self._streams[stream] = self._ahead_of(stream)
+        clock = self._streams.latest[stream] = self._ahead_of(stream)
         clock[stream] = number
         return Stamp(number, stream, self._floor, clock)
 
-    def _host_learns(self, clock: Clock) -> None:
-        host = self._host = _join(self._host, clock)
-        self._streams = {
+    def _host_learns(self, *clocks: Clock) -> None:
+        host = self._host = _join(self._host, *clocks)
+        self._streams.latest = {
             stream: ahead
-            for stream, ahead in self._streams.items()
+            for stream, ahead in self._streams.latest.items()
             if any(number > max(self._floor, host.get(on, -1)) for on, number in ahead.items())
         }
-        if not self._streams:
+        if not self._streams.latest:
             self.all_complete(max([self._floor, *host.values()]))
 
     def _forget_older_half(self, numbers: list[int]) -> None:
@@ -127,16 +116,16 @@ class Ordering:
             return {stream: number for stream, number in clock.items() if number > floor}
 
         self._host = newer(self._host)
-        self._streams, self._cuda_events = (
+        self._streams.latest, self._cuda_events = (
             {handle: kept for handle, clock in clocks.items() if (kept := newer(clock))}
-            for clocks in (self._streams, self._cuda_events)
+            for clocks in (self._streams.latest, self._cuda_events)
         )
 
     def all_complete(self, number: int) -> None:
         """Count everything up to this event as waited for."""
         self._floor = number
         self._host = {}
-        self._streams.clear()
+        self._streams.latest.clear()
         self._cuda_events.clear()
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count, takewhile
 
 from gpumem.trace.outcome import Outcome
+from gpumem.trace.stream_order import StreamOrder
 from gpumem.virtual.engines import Engine, Span
 from gpumem.virtual.status import INVALID_HANDLE, NOT_READY, Failure
 
@@ -40,6 +41,7 @@ class Operation:
     """Bytes of pageable memory that the driver holds a copy of until it runs."""
     frees: bool = False
     number: int = 0
+    stream: int = DEFAULT
     polls: int = 0
 
 
@@ -48,7 +50,6 @@ class Stream:
     handle: int
     blocking: bool = True
     priority: int = 0
-    last: Operation | None = None
 
 
 @dataclass(slots=True, eq=False)
@@ -75,14 +76,15 @@ class Queue:
         self.destroy_handles()
 
     def destroy_handles(self) -> None:
-        self.default = Stream(DEFAULT)
-        self.streams = {DEFAULT: self.default, LEGACY: self.default, PER_THREAD: Stream(PER_THREAD)}
+        default = Stream(DEFAULT)
+        self.streams = {DEFAULT: default, LEGACY: default, PER_THREAD: Stream(PER_THREAD)}
         self.events: dict[int, Event] = {}
-        self._ahead_of_default: OrderedDict[Stream, Operation] = OrderedDict()
+        self._order: StreamOrder[Operation] = StreamOrder()
 
     def create_stream(self, blocking: bool = True, priority: int = 0) -> Stream:
         stream = Stream(next(self._handles), blocking, priority)
         self.streams[stream.handle] = stream
+        self._order.create(stream.handle, blocking)
         return stream
 
     def create_event(self, timing: bool = True) -> Event:
@@ -100,31 +102,13 @@ class Queue:
             raise Failure(INVALID_HANDLE)
         return self.events[handle]
 
-    def ahead_of(self, stream: Stream) -> list[Operation]:
-        """What new work in `stream` must follow.
-
-        The default stream waits for every blocking stream, and every blocking stream for it.
-        """
-        ahead = [stream.last]
-        if stream is self.default:
-            ahead += self._ahead_of_default.values()
-        elif stream.blocking:
-            ahead.append(self.default.last)
-        return [operation for operation in ahead if operation is not None]
-
     def issue(self, stream: Stream, operation: Operation, cost: float = CALL_SECONDS) -> Operation:
         self.now += cost
         operation.outcome.issued = self.now
-        operation.after += self.ahead_of(stream)
-        operation.number = self.issued
+        operation.after += self._order.ahead_of(stream.handle)
+        operation.number, operation.stream = self.issued, stream.handle
         self.issued += 1
-        self.pending[operation.number] = stream.last = operation
-        if stream is self.default:
-            self._ahead_of_default.clear()
-        elif stream.blocking:
-            self._forget_finished_streams()
-            self._ahead_of_default[stream] = operation
-            self._ahead_of_default.move_to_end(stream)
+        self.pending[operation.number] = self._order.latest[stream.handle] = operation
         if operation.run is None and all(ahead.outcome.done for ahead in operation.after):
             self._execute(operation)
         if (overdue := self.pending.get(operation.number - DEPTH)) is not None:
@@ -135,8 +119,7 @@ class Queue:
         event.marks = [self.issue(stream, Operation())]
 
     def wait_for_event(self, stream: Stream, event: Event) -> None:
-        if event.marks:
-            self.issue(stream, Operation(after=[*event.marks]))
+        self.issue(stream, Operation(after=[*event.marks]))
 
     def milliseconds(self, start: Event, end: Event) -> float:
         if not all(event.timing and event.marks for event in (start, end)):
@@ -169,10 +152,7 @@ class Queue:
         return True
 
     def to_synchronise(self, stream: Stream) -> list[Operation]:
-        """What a wait for `stream` covers. An idle stream waits for no other."""
-        if stream is self.default:
-            return self.ahead_of(stream)
-        return [stream.last] if stream.last else []
+        return self._order.awaited_with(stream.handle)
 
     def frees_pending(self) -> bool:
         return any(operation.frees for operation in self.pending.values())
@@ -233,14 +213,11 @@ class Queue:
 
     def _retire(self, operation: Operation) -> None:
         del self.pending[operation.number]
+        if self._order.latest.get(operation.stream) is operation:
+            del self._order.latest[operation.stream]
         self._latest_end = max(self._latest_end, operation.outcome.end)
         operation.run = None
         operation.after = []
-
-    def _forget_finished_streams(self) -> None:
-        ahead = self._ahead_of_default
-        while len(ahead) > DEPTH and next(iter(ahead.values())).outcome.done:
-            ahead.popitem(last=False)
 
 
 def _unfinished_closure(operations: list[Operation]) -> set[int]:
