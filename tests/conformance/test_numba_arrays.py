@@ -204,3 +204,18 @@ def test_the_device_can_be_listed_and_chosen(cuda, capsys):
     with cuda.gpus[0]:
         assert cuda.get_current_device().WARP_SIZE == 32
     assert not hasattr(cuda, "malloc")
+
+
+def test_device_memset_sets_bytes_and_does_not_wait(cuda, gpu):
+    memset, array = cuda.driver.device_memset, cuda.to_device(np.full(4, -1, np.int32))
+    with cuda.defer_cleanup():
+        assert not gpu.waits(lambda: memset(array, 0, array.nbytes))
+    memset(array[1:], 1, 4, cuda.stream())
+    memset(array[3:].gpu_data, 255, 1)
+    memset(array, 9, 0)
+    assert array.copy_to_host().tolist() == [0, 0x01010101, 0, 255]
+    for value in (-1, 256):
+        with pytest.raises(OverflowError):
+            memset(array, value, 4)
+    with pytest.raises(cuda.driver.CudaAPIError, match="INVALID_VALUE"):
+        memset(array, 0, 1 << 30)

@@ -185,7 +185,11 @@ def test_an_interrupt_drops_the_queue_and_leaves_the_device_usable(gpu):
     [
         (lambda: cudart.cudaGraphCreate(0), "cudaGraphCreate"),
         (lambda: cudart.cudaFuncCache.cudaFuncCachePreferL1, "cudaFuncCache"),
-        (lambda: cuda.guvectorize(["void(f4[:])"], "(n)"), "cuda.guvectorize"),
+        (lambda: cuda.declare_device("f", "void()"), "cuda.declare_device"),
+        (lambda: cuda.driver.host_to_device(0, 0, 0), "driver.host_to_device"),
+        (lambda: cuda.current_context().memalloc(8), "Context.memalloc"),
+        (lambda: cuda.device_array(1).gpu_data.memset(0), "MemoryPointer.memset"),
+        (lambda: type("Pool", (cuda.BaseCUDAMemoryManager,), {}), "BaseCUDAMemoryManager"),
         (lambda: cuda.get_current_device().DMA_BUF_SUPPORTED, "DMA_BUF_SUPPORTED"),
         (lambda: cuda.stream().add_callback(print), "add_callback"),
         (lambda: cuda.jit(lambda a: None).inspect_asm(), "inspect_asm"),

@@ -49,10 +49,13 @@ def serve() -> Callable[[], None]:
 
 def _virtual_module(name: str) -> Any:
     top, *parts = name.split(".")
-    if top == "numba":
-        with suppress(ModuleNotFoundError):
-            return importlib.import_module(".".join([current().cuda.__name__, *parts[1:]]))
-    return functools.reduce(getattr, parts, PACKAGES[top])
+    try:
+        if top == "numba" and parts[1] in dir(current().cuda):
+            with suppress(ModuleNotFoundError):
+                return importlib.import_module(".".join([current().cuda.__name__, *parts[1:]]))
+        return functools.reduce(getattr, parts, PACKAGES[top])
+    except AttributeError:
+        raise ModuleNotFoundError(f"No module named {name!r}", name=name) from None
 
 
 def _is_served(filename: str) -> bool:

@@ -1,6 +1,8 @@
 """Names that NVIDIA's packages have and the virtual GPU does not."""
 
+import importlib
 import json
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -17,6 +19,29 @@ def recorded_api() -> dict[str, Any]:
 
 def refuse(name: str) -> NoReturn:
     raise Unsupported(f"The virtual GPU leaves out {name}. It works on a real GPU only.")
+
+
+def other_members(module: str) -> Callable[[str], Any]:
+    """The `__getattr__` of the module that stands for the one of numba.cuda with the same name."""
+    package, _, path = module.partition(".numba_cuda.")
+
+    def member(name: str) -> Any:
+        if name not in recorded_api()["numba_members"][path]:
+            raise AttributeError(f"module 'numba.cuda.{path}' has no attribute {name!r}")
+        # numba-cuda gathers these at its top level, where the virtual GPU may have them.
+        if path == "api" and name in recorded_api()["numba_names"]:
+            return getattr(importlib.import_module(f"{package}.numba_cuda"), name)
+        return LeftOut(f"cuda.{path}.{name}")
+
+    return member
+
+
+def other_attribute(instance: object, name: str) -> NoReturn:
+    """The `__getattr__` of a class that stands for the one of numba.cuda with the same name."""
+    title = type(instance).__name__
+    if name in recorded_api()["numba_members"].get(title, ()):
+        refuse(f"{title}.{name}")
+    raise AttributeError(f"{title!r} object has no attribute {name!r}")
 
 
 @cache
@@ -39,13 +64,19 @@ class LeftOut(type):
     It is a class, since it stands for enumerations and structs as well as functions.
     """
 
-    def __new__(cls, name: str) -> "LeftOut":
+    def __new__(cls, name: str, bases: tuple[type, ...] = (), *body: Any) -> "LeftOut":
+        for base in bases:
+            if isinstance(base, LeftOut):
+                refuse(base.__name__)
         return super().__new__(cls, name, (), {})
 
     def __init__(cls, name: str) -> None:
         super().__init__(name, (), {})
 
     def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        refuse(cls.__name__)
+
+    def __getitem__(cls, item: Any) -> NoReturn:
         refuse(cls.__name__)
 
     def __getattr__(cls, member: str) -> NoReturn:

@@ -31,6 +31,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"{__name__}.reduction").Reduce
     if name == "vectorize":
         return importlib.import_module(f"{__name__}.ufuncs").vectorize
+    if name == "guvectorize":
+        return importlib.import_module(f"{__name__}.gufuncs").guvectorize
     import numba.extending
 
     if name in _NUMBAS_OWN:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpumem.virtual.left_out import other_members
 from gpumem.virtual.numba_cuda.cudadrv import devicearray, driver, layout
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceNDArray
 from gpumem.virtual.numba_cuda.cudadrv.driver import Event, Stream
@@ -96,3 +97,6 @@ def external_stream(ptr: int) -> Stream:
 
 def event(timing: bool = True) -> Event:
     return Event(timing)
+
+
+__getattr__ = other_members(__name__)

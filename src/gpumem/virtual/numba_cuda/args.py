@@ -8,6 +8,7 @@ import numpy as np
 from gpumem.trace.events import Argument
 from gpumem.virtual.device import current
 from gpumem.virtual.kernel.values import ArrayArgument, RecordArgument
+from gpumem.virtual.left_out import other_members
 from gpumem.virtual.numba_cuda.cudadrv import devicearray, driver, layout
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceRecord
 from gpumem.virtual.strangers import refuse_stranger
@@ -120,3 +121,6 @@ class Passing:
 
 def _rebuilt(original: tuple[Any, ...], members: list[Any]) -> tuple[Any, ...]:
     return type(original)(*members) if hasattr(original, "_fields") else tuple(members)
+
+
+__getattr__ = other_members(__name__)

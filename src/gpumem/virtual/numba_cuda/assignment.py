@@ -20,16 +20,17 @@ def assign_elements(target: Any, source: Any) -> None:
 def assign(target: DeviceNDArray, source: Any) -> None:
     """Queue `target[...] = source` in the target's stream, with broadcasting."""
     strides = [0 if n == 1 else step for n, step in zip(source.shape, source.strides, strict=True)]
-    source = _with_axes(source, target.shape, strides)
+    source = with_axes(source, target.shape, strides)
     if target.ndim > _AXES:
         for index in range(len(target)):
             assign(target[index], source[index])
         return
     shape = (1,) * (_AXES - target.ndim) + target.shape
-    arrays = (_with_axes(array, shape, list(array.strides)) for array in (target, source))
+    arrays = (with_axes(array, shape, list(array.strides)) for array in (target, source))
     assign_elements.forall(target.size, stream=target.stream)(*arrays)
 
 
-def _with_axes(array: Any, shape: tuple[int, ...], strides: list[int]) -> DeviceNDArray:
+def with_axes(array: Any, shape: tuple[int, ...], strides: list[int]) -> DeviceNDArray:
+    """The same memory in another shape, repeated along the leading axes that have no stride."""
     strides = [0] * (len(shape) - len(strides)) + strides
     return DeviceNDArray(shape, strides, array.dtype, gpu_data=array.gpu_data)

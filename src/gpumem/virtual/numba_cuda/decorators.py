@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from gpumem.virtual.left_out import refuse
+from gpumem.virtual.left_out import other_members, refuse
 from gpumem.virtual.numba_cuda.dispatcher import CUDADispatcher
 
 _OPTIONS = """
@@ -31,3 +31,6 @@ def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
     else:
         signatures = [] if func_or_sig is None else [func_or_sig]
     return lambda function: CUDADispatcher(function, signatures, options)
+
+
+__getattr__ = other_members(__name__)

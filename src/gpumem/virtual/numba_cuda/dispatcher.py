@@ -13,7 +13,7 @@ from gpumem.trace.kernel import Dim3
 from gpumem.virtual import launches
 from gpumem.virtual.device import Device, current
 from gpumem.virtual.kernel.values import Jitted
-from gpumem.virtual.left_out import refuse
+from gpumem.virtual.left_out import other_attribute, other_members
 from gpumem.virtual.numba_cuda.args import Passing, describe, outline
 from gpumem.virtual.numba_cuda.cudadrv import driver
 from gpumem.virtual.numba_cuda.cudadrv.error import launch_error
@@ -50,10 +50,7 @@ class CUDADispatcher(Jitted):
     def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise ValueError(NO_CONFIGURATION)
 
-    def __getattr__(self, name: str) -> NoReturn:
-        if name.startswith(("inspect_", "get_")) or name in ("overloads", "compile"):
-            refuse(f"a kernel's {name}")
-        raise AttributeError(f"'CUDADispatcher' object has no attribute {name!r}")
+    __getattr__ = other_attribute
 
     def __repr__(self) -> str:
         return f"CUDADispatcher({self.py_func!r})"
@@ -215,3 +212,6 @@ def _record_refusal(dispatcher: CUDADispatcher, grid: Any, block: Any, error: Ex
         return
     name, cause = dispatcher.__name__, type(error).__name__
     current().recorder.add(Launch(call="launch", kernel=name, grid=grid, block=block, error=cause))
+
+
+__getattr__ = other_members(__name__)

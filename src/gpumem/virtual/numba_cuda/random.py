@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numba import float32, from_dtype, njit, uint64
 
+from gpumem.virtual.left_out import other_members
 from gpumem.virtual.numba_cuda.api import device_array
 from gpumem.virtual.numba_cuda.decorators import jit
 
@@ -91,3 +92,6 @@ def _fill_with_jumps(words: Any, start: Any, skipped: int) -> None:
                 next_low, next_high = next_low ^ low, next_high ^ high
             low, high = _step_on_host(low, high)
         low, high = next_low, next_high
+
+
+__getattr__ = other_members(__name__)

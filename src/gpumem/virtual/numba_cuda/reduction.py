@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpumem.virtual import numba_cuda as cuda
+from gpumem.virtual.left_out import other_members
 
 _BLOCKS, _THREADS = 256, 256
 
@@ -42,3 +43,6 @@ class Reduce:
             return values[0]
         res[:1].copy_to_device(values, stream=stream)
         return None
+
+
+__getattr__ = other_members(__name__)

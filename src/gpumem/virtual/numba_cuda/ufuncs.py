@@ -1,6 +1,6 @@
 """`vectorize(target="cuda")`: a function of numbers, applied to each element by a kernel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import prod
 from typing import Any
 
@@ -9,11 +9,12 @@ from numba.core import sigutils
 from numba.np.numpy_support import as_dtype
 
 from gpumem.virtual import numba_cuda as cuda
-from gpumem.virtual.left_out import refuse
+from gpumem.virtual.left_out import other_members, refuse
 from gpumem.virtual.numba_cuda.assignment import assign
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import as_device_array
+from gpumem.virtual.numba_cuda.dispatcher import CUDADispatcher
 
-_THREADS = 256
+THREADS = 256
 
 
 def vectorize(signatures: Any = (), **options: Any) -> Callable[[Any], "UFunc"]:
@@ -33,8 +34,9 @@ class UFunc:
             arguments, result = sigutils.normalize_signature(signature)
             if result is None:
                 refuse("a vectorize signature with no return type")
-            scalar = cuda.jit(signature, device=True)(function)
-            kernel = _kernel(scalar, len(arguments), self.__name__)
+            elements = ", ".join(f"inputs[{number}][_i]" for number in range(len(arguments)))
+            statement = f"out[_i] = _function({elements})"
+            kernel = kernel_for_each(function, signature, ("inputs", "out"), statement)
             self._loops[tuple(map(as_dtype, arguments))] = as_dtype(result), kernel
 
     def __call__(self, *args: Any, out: Any = None, stream: Any = 0) -> Any:
@@ -49,7 +51,7 @@ class UFunc:
             result = cuda.device_array(shape, result_type, stream=stream)
         elif result.shape != shape:
             raise ValueError(f"out has the shape {result.shape}, but the result has {shape}.")
-        kernel.forall(result.size, _THREADS, stream)(result.reshape(result.size), tuple(inputs))
+        kernel.forall(result.size, THREADS, stream)(tuple(inputs), result.reshape(result.size))
         if out is None:
             return result if on_device else result.copy_to_host()
         return result if cuda.is_cuda_array(out) else result.copy_to_host(out)
@@ -83,16 +85,24 @@ def _flat(value: Any, dtype: np.dtype, shape: tuple[int, ...], stream: Any) -> A
     return value.reshape(prod(shape))
 
 
-def _kernel(scalar: Any, count: int, name: str) -> Any:
-    # Numba cannot map over a tuple of unlike arrays, so the call is spelt out.
-    elements = ", ".join(f"inputs[{number}][i]" for number in range(count))
+def kernel_for_each(
+    function: Callable[..., Any], signature: Any, parameters: Sequence[str], statement: str
+) -> CUDADispatcher:
+    """A kernel that runs `statement` for each index `_i` of its last parameter.
+
+    The statement calls `function` as `_function`. It is spelt out as text, since Numba cannot map
+    over a tuple of unlike arrays.
+    """
     source = (
-        "def kernel(out, inputs):\n"
-        "    i = cuda.grid(1)\n"
-        "    if i < out.size:\n"
-        f"        out[i] = scalar({elements})\n"
+        f"def kernel({', '.join(parameters)}):\n"
+        "    _i = _cuda.grid(1)\n"
+        f"    if _i < {parameters[-1]}.shape[0]:\n"
+        f"        {statement}\n"
     )
-    namespace = {"cuda": cuda, "scalar": scalar}
+    namespace = {"_cuda": cuda, "_function": cuda.jit(signature, device=True)(function)}
     exec(compile(source, __file__, "exec"), namespace)
-    namespace["kernel"].__name__ = name
+    namespace["kernel"].__name__ = function.__name__
     return cuda.jit(namespace["kernel"])
+
+
+__getattr__ = other_members(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpumem.virtual.device import current
-from gpumem.virtual.left_out import refuse
+from gpumem.virtual.left_out import other_attribute, other_members, refuse
 from gpumem.virtual.numba_cuda.cudadrv import driver, layout
 from gpumem.virtual.numba_cuda.cudadrv.driver import MemoryPointer
 from gpumem.virtual.numba_cuda.cudadrv.layout import Layout
@@ -88,6 +88,8 @@ class _OnDevice(DeviceNDArrayBase):
         if gpu_data is None or not mine.size:
             gpu_data = driver.memalloc("device_array", mine.extent)
         self.gpu_data = gpu_data
+
+    __getattr__ = other_attribute
 
     @property
     def flags(self) -> dict[str, bool]:
@@ -322,3 +324,6 @@ def _assign(target: DeviceNDArray, source: DeviceNDArrayBase) -> None:
     from gpumem.virtual.numba_cuda.assignment import assign
 
     assign(target, source)
+
+
+__getattr__ = other_members(__name__)

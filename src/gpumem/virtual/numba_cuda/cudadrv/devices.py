@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gpumem.errors import Unsupported
 from gpumem.trace.events import Call, Reset
 from gpumem.virtual.device import current
-from gpumem.virtual.left_out import recorded_api, refuse
+from gpumem.virtual.left_out import other_attribute, other_members, recorded_api, refuse
 from gpumem.virtual.numba_cuda.cudadrv import driver
 from gpumem.virtual.runtime.devices import attribute
 from gpumem.virtual.status import Failure
@@ -56,7 +56,7 @@ class Device:
     def __getattr__(self, name: str) -> int:
         codes = recorded_api()["numba_attributes"]
         if name not in codes:
-            raise AttributeError(f"A CUDA device has no attribute {name!r}")
+            other_attribute(self, name)
         try:
             value = attribute(codes[name])
         except (Failure, Unsupported):
@@ -87,6 +87,7 @@ class _Deallocations:
 class Context:
     device = Device()
     deallocations = _Deallocations()
+    __getattr__ = other_attribute
 
     @property
     def memory_manager(self) -> "Context":
@@ -116,14 +117,16 @@ class _Gpus(list[Device]):
         return list(self)
 
 
-class _Runtime:
+class Runtime:
+    __getattr__ = other_attribute
+
     def get_version(self) -> tuple[int, int]:
         major, rest = divmod(recorded_api()["runtime_constants"]["CUDART_VERSION"], 1000)
         return major, rest // 10
 
 
 gpus = _Gpus([Context.device])
-runtime = _Runtime()
+runtime = Runtime()
 _context = Context()
 
 
@@ -197,3 +200,6 @@ def defer_cleanup() -> Iterator[None]:
 
 def require_context(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
+
+
+__getattr__ = other_members(__name__)

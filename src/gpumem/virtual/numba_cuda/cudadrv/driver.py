@@ -13,10 +13,11 @@ from gpumem.trace import events
 from gpumem.trace.events import Space
 from gpumem.virtual import copies
 from gpumem.virtual.device import Device, current
-from gpumem.virtual.left_out import refuse
+from gpumem.virtual.left_out import other_attribute, other_members, refuse
 from gpumem.virtual.memory import Allocation
 from gpumem.virtual.numba_cuda.cudadrv.error import CudaAPIError as CudaAPIError
 from gpumem.virtual.numba_cuda.cudadrv.error import api_error
+from gpumem.virtual.runtime.calls import size_t
 from gpumem.virtual.runtime.types import cudaEvent_t, cudaStream_t
 from gpumem.virtual.status import INVALID_VALUE, NOT_READY, Failure
 from gpumem.virtual.strangers import refuse_from_card, refuse_stranger
@@ -178,6 +179,8 @@ class MemoryPointer:
         self.size = size
         self.owner = owner
 
+    __getattr__ = other_attribute
+
     def view(self, start: int, stop: int | None = None) -> "MemoryPointer":
         size = (self.size if stop is None else stop) - start
         owner = self if self.owner is None else self.owner
@@ -259,6 +262,30 @@ def transfer(
         raise api_error(f"cuMemcpy{route}{'Async' * asynchronous}", fields["error"])
 
 
+def device_memset(dst: Any, val: int, size: int, stream: Any = 0) -> None:
+    """Set the first `size` bytes of a device array, or of a MemoryPointer, to the byte `val`."""
+    memory = getattr(dst, "gpu_data", dst)
+    if not isinstance(memory, MemoryPointer):
+        refuse_from_card(dst, "This device array")
+        raise TypeError(f"device_memset needs a device array, not {type(dst).__name__}.")
+    if not 0 <= val <= 0xFF:
+        raise OverflowError(f"device_memset sets each byte, so its value cannot be {val}.")
+    device, handle = current(), handle_of(stream)
+    event = events.Memset(
+        call="device_memset",
+        dst=events.Pointer(memory.device_pointer),
+        value=int(val),
+        width=size_t(size),
+        stream=stream_handle(handle),
+    )
+    with calling(device, f"cuMemsetD8{'Async' * bool(stream)}", event):
+        if event.width:
+            target = _locate(device, memory, event.width)
+            event.outcome = copies.memset(
+                device, target, event.value, device.stream(handle), asynchronous=bool(stream)
+            )
+
+
 def _locate(device: Device, end: MemoryPointer | np.ndarray, size: int) -> copies.End:
     if isinstance(end, np.ndarray):
         return copies.locate(device, end.__array_interface__["data"][0], size, given=end)
@@ -266,3 +293,6 @@ def _locate(device: Device, end: MemoryPointer | np.ndarray, size: int) -> copie
         device.check_own(end.device_pointer)
         raise Failure(INVALID_VALUE)
     return copies.locate(device, end.device_pointer, size)
+
+
+__getattr__ = other_members(__name__)

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from gpumem.virtual.left_out import recorded_api
+from gpumem.virtual.left_out import other_members, recorded_api
 from gpumem.virtual.runtime.types import enumeration
 
 _RENAMED = {
@@ -49,3 +49,6 @@ def api_error(function: str, error: str) -> CudaAPIError:
 
 def launch_error(error: str, cause: str = "") -> CUDAError:
     return CUDAError(f"{driver_code(error).name}: {cause or recorded_api()['errors'][error][1]}")
+
+
+__getattr__ = other_members(__name__)
