@@ -220,3 +220,62 @@ def test_each_lane_of_a_warp_gets_what_its_partner_offered(cuda):
         lane - t - 7,
     ]
     np.testing.assert_array_equal(out.copy_to_host(), expected)
+
+
+@pytest.mark.parametrize("index", ["float", "optional", "boolean"])
+def test_an_atomic_on_one_axis_converts_its_index_and_its_value(cuda, index):
+    @cuda.jit(device=True)
+    def whole(x):
+        return int(x) if x >= 0 else None
+
+    @cuda.jit(device=True)
+    def as_float(x):
+        return x
+
+    @cuda.jit(device=True)
+    def is_large(x):
+        return x >= 1
+
+    slot = {"float": as_float, "optional": whole, "boolean": is_large}[index]
+
+    @cuda.jit
+    def tally(x, counts, largest, taken):
+        value = x[cuda.grid(1)]
+        if value >= 0:
+            cuda.atomic.add(counts, slot(value), 1)
+            cuda.atomic.max(largest, slot(value), whole(10 * value))
+            cuda.atomic.cas(taken, slot(value), 0, 7)
+
+    counts, largest, taken = (np.zeros(3, np.int32) for _ in range(3))
+    tally[1, 5](np.array([1.75, 0.25, -3, 2.5, 1.0]), counts, largest, taken)
+    expected = [[1, 2, 1], [2, 17, 25], [7, 7, 7]]
+    if index == "boolean":
+        expected = [[1, 3, 0], [2, 25, 0], [7, 7, 0]]
+    assert [counts.tolist(), largest.tolist(), taken.tolist()] == expected
+
+
+def test_an_atomic_on_two_axes_takes_no_float(cuda):
+    @cuda.jit
+    def tally(counts):
+        cuda.atomic.add(counts, (0, 1.0), 1)
+
+    with pytest.raises(Exception, match="integer indices|float64|double"):
+        tally[1, 1](np.zeros((2, 2), np.int32))
+
+
+def test_a_counter_with_no_atomic_loses_most_of_its_updates(cuda):
+    @cuda.jit
+    def count(totals):
+        on_chip = cuda.shared.array(1, int32)
+        if cuda.threadIdx.x == 0:
+            on_chip[0] = 0
+        cuda.syncthreads()
+        on_chip[0] += 1
+        totals[0] += 1
+        cuda.syncthreads()
+        if cuda.grid(1) == 0:
+            totals[1] = on_chip[0]
+
+    totals = np.zeros(2, np.int32)
+    count[4, 64](totals)
+    assert 1 <= totals[0] <= 8 and 1 <= totals[1] <= 2

@@ -10,6 +10,7 @@ from numba import carray, types
 from numba.extending import intrinsic
 
 from gpumem.trace.kernel import Thread
+from gpumem.virtual import junk
 from gpumem.virtual import numba_cuda as cuda
 
 ILLEGAL = "cudaErrorIllegalAddress"
@@ -206,3 +207,112 @@ WILD = kernel("a[b] = 1", "floats_at(b)[1] = float_at(b)", "cuda.shared.array(1,
 @given(st.integers(-(2**63), 2**63 - 1) | st.sampled_from([n << 60 for n in range(-8, 8)]))
 def test_no_index_or_address_reaches_the_hosts_memory(bench, word):
     assert bench.run(WILD, 1, 1, bench.zeros(1), word).faults
+
+
+TAKE = ["while cuda.atomic.cas(lock, 0, 0, 1):", " pass"]
+GIVE = ["cuda.threadfence()", "cuda.atomic.exch(lock, 0, 0)"]
+LOCKED_SUM = [*TAKE, "b[0] += 1", *GIVE]
+TILE = [SHARED, "t = i % 4", "s[t] = 0", BARRIER]
+SHARED_LOCK = ["lock = cuda.shared.array(1, np.int32)", "if i % 4 == 0: lock[0] = 0"]
+
+
+def run_with_lock(bench, lines, blocks=2, threads=4):
+    """The kernel has a lock in `lock`, and its data in `b`. Gives the report and b[0]."""
+    data, locking = bench.zeros(64), kernel("lock = a", *lines)
+    return bench.run(locking, blocks, threads, bench.zeros(2, np.int32), data), bench.get(data)[0]
+
+
+@pytest.mark.parametrize(
+    ("lines", "array"),
+    [
+        ([*TILE, "s[t] += s[3 - t]", BARRIER, *LOCKED_SUM], "s"),
+        ([*TILE, "s[t] += s[3 - t]", *LOCKED_SUM], "s"),
+        ([*TILE, *LOCKED_SUM, "s[t] += s[3 - t]"], "s"),
+        ([*TILE, "s[t] = t", "cuda.threadfence_block()", "cuda.atomic.add(b, 0, s[t ^ 1])"], "s"),
+        ([*TILE, "cuda.atomic.add(s, 0, 1)", "b[i + 1] = s[0]", BARRIER, *LOCKED_SUM], "s"),
+        (["b[1] += 1", *LOCKED_SUM], "b"),
+        ([*LOCKED_SUM, "b[1] += 1"], "b"),
+    ],
+)
+def test_a_lock_or_fence_hides_no_race_that_it_cannot_order(bench, lines, array):
+    assert set(kinds(run_with_lock(bench, lines)[0])) == {("race", array)}
+
+
+@pytest.mark.parametrize(
+    ("lines", "total"),
+    [
+        (LOCKED_SUM, 8),
+        (["for _ in range(3):", *(f" {line}" for line in LOCKED_SUM)], 24),
+        ([*TAKE, "b[0] += 1", "cuda.threadfence()", "lock[0] = 0"], 8),
+        (["while lock[0] or cuda.atomic.exch(lock, 0, 1):", " pass", "b[0] += 1", *GIVE], 8),
+        ([*TILE, *TAKE, "s[0] += 1", *GIVE, BARRIER, "if i == 5: b[0] = s[0]"], 4),
+        ([*SHARED_LOCK, *TILE, *TAKE, "s[0] += 1", *GIVE, BARRIER, "if i == 5: b[0] = s[0]"], 4),
+        (
+            [
+                "if i % 4 == 0:",
+                *(f" {line}" for line in TAKE),
+                BARRIER,
+                "b[i % 4] += 1",
+                BARRIER,
+                "if i % 4 == 0: cuda.atomic.exch(lock, 0, 0)",
+            ],
+            2,
+        ),
+        (
+            [
+                "while cuda.atomic.add(lock, 0, 0) != i // 4 * 4 + 3 - i % 4:",
+                " pass",
+                "b[0] += 1",
+                "cuda.threadfence()",
+                "lock[0] += 1",
+            ],
+            8,
+        ),
+        (
+            [
+                "b[1 + i] = 1",
+                "cuda.threadfence()",
+                "if cuda.atomic.add(lock, 0, 1) == 7:",
+                " b[0], lock[0] = b[1:9].sum(), 0",
+            ],
+            8,
+        ),
+    ],
+    ids=["spin", "again", "store", "peek", "tile", "on-chip", "block", "tickets", "last-one"],
+)
+def test_what_a_lock_or_flag_orders_is_no_race_and_loses_nothing(bench, lines, total):
+    report, result = run_with_lock(bench, lines)
+    assert (kinds(report), result) == ([], total)
+
+
+def test_one_lane_may_hold_a_lock_for_its_warp(bench):
+    leader, meet = "if cuda.laneid == 0:", "cuda.syncwarp()"
+    take, give = ([leader, *(f" {line}" for line in lines)] for lines in (TAKE, GIVE))
+    report, result = run_with_lock(bench, [*take, meet, "b[cuda.laneid] += 1", meet, *give], 2, 64)
+    assert (kinds(report), result) == ([], 4)
+
+
+@pytest.mark.parametrize(
+    ("lines", "result"),
+    [
+        (["b[0] += 1"], 1),
+        (["old = b[0]", "b[0] = old + 2"], 2),
+        (["for _ in range(10): b[0] += 1"], 10),
+        (["if i + 1 > b[0]: b[0] = i + 1"], 1),
+        (["while b[0] != i + 1: b[0] = i + 1"], 8),
+    ],
+)
+def test_a_race_loses_updates_but_a_thread_that_insists_gets_through(bench, lines, result):
+    report, total = run_with_lock(bench, lines)
+    assert (set(kinds(report)), total) == ({("race", "b")}, result)
+
+
+@pytest.mark.parametrize("space", ["shared", "local"])
+def test_on_chip_memory_starts_as_junk_whatever_ran_before(bench, space):
+    lines = f"s = cuda.{space}.array(4, np.int32)", "a[i] = s[i]", "s[i] += 1", "b[i] = s[i]"
+    before, after, fresh = bench.zeros(4, np.int32), bench.zeros(4, np.int32), np.empty(64, "u1")
+    junk.fill(fresh)
+    words = fresh.view(np.int32)[:4] if space == "shared" else fresh.view(np.int32)[::5]
+    for _ in range(2):
+        bench.run(kernel(*lines), 1, 4, before, after)
+        assert bench.get(before).tolist() == words.tolist() == (bench.get(after) - 1).tolist()

@@ -208,7 +208,7 @@ def test_a_spin_lock_is_no_race_and_the_report_says_what_went_unchecked(bench):
     total = bench.zeros(1)
     report = bench.clean(locked, 3, 8, bench.zeros(1, np.int32), total)
     assert bench.get(total)[0] == 24
-    assert "Races were not looked for" in report.thinned
+    assert "a lock or a flag of its own" in report.thinned
 
 
 def test_a_thread_can_wait_for_a_later_thread_of_its_block(bench):

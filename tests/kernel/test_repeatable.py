@@ -66,3 +66,20 @@ def test_a_kernel_that_runs_long_is_named_with_its_block(bench, monkeypatch, cap
     monkeypatch.setattr(workers, "_still_running", tell_and_end)
     bench.run(endless, 1, 1, bench.zeros(1, np.int32))
     assert "endless has run for 0.1 s, and is in block 0 of 1" in capsys.readouterr().err
+
+
+@cuda.jit
+def count_residues(counts, a):
+    i = cuda.grid(1)
+    counts[i % 3] += a[i]
+
+
+@pytest.mark.parametrize("cores", [1, 2, 5])
+def test_the_same_updates_are_lost_on_any_number_of_cores(bench, monkeypatch, cores):
+    monkeypatch.setattr(launch, "STREAMING_ACCESSES", 0)
+    monkeypatch.setattr(launch, "DRAWN_THREADS", 0)
+    monkeypatch.setattr(streaming, "cores_available", lambda: cores)
+    counts = bench.put([100, 200, 300], np.float32)
+    report = bench.run(count_residues, 16, 256, counts, bench.put(np.arange(1, 4097), np.float32))
+    assert [fault.kind for fault in report.faults] == ["race"]
+    assert bench.get(counts).tolist() == [101, 202, 303]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from gpumem import watch
 from gpumem.errors import UserError
 from gpumem.findings.analysis import Analysis
+from gpumem.findings.unfinished import errors_so_far
 from gpumem.host import arrays
 from gpumem.real import presence
 from gpumem.record.calls import Recorder
@@ -82,6 +83,10 @@ def _virtual(card: "Card | None") -> Iterator[Gpu]:
     card = card or load_card()
     recorder = Recorder(Trace())
     virtual = device.Device(recorder, card)
+    virtual.explain = lambda outcome, report: [
+        f"Found so far: {finding.kind} at {finding}"
+        for finding in errors_so_far(recorder.trace, outcome, report)
+    ]
     recorded = RecordedRuntime(runtime, recorder, _ModelledClock(virtual))
     gpu = Gpu(card.name, False, numba_cuda, recorded, recorder, Analysis(recorder.trace), virtual)
     try:

@@ -3,7 +3,7 @@
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import count
 
@@ -12,6 +12,7 @@ from gpumem.record.calls import Recorder
 from gpumem.timing.card import Card
 from gpumem.trace.events import SUCCESS, Free
 from gpumem.trace.events import Event as Traced
+from gpumem.trace.kernel import KernelReport
 from gpumem.trace.observed import HostPoll
 from gpumem.trace.outcome import Outcome
 from gpumem.virtual.memory import FIRST_ADDRESS, SPAN, AddressSpace, Allocation
@@ -46,6 +47,8 @@ class Device:
         """Numba's blocks that lost their last reference, and how much work was issued by then."""
         self.kernel_watchers: list[Callable[[Outcome], None]] = []
         """Called just before a kernel runs and, with the outcome's report filled in, just after."""
+        self.explain: Callable[[Outcome, KernelReport], Sequence[str]] = lambda outcome, report: ()
+        """Puts into words the faults so far of a kernel that is taking long."""
         recorder.trace.watchers.append(self._end_polling)
 
     def _end_polling(self, event: Traced) -> None:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from functools import partial
 from typing import Any
 
 from gpumem.trace.kernel import Dim3
@@ -42,7 +43,8 @@ def prepare(
         for watcher in device.kernel_watchers:
             watcher(outcome)
         began = time.monotonic()
-        report = run_kernel(kernel, grid, block, shared_bytes, arguments, device.memory)
+        explain = partial(device.explain, outcome)
+        report = run_kernel(kernel, grid, block, shared_bytes, arguments, device.memory, explain)
         outcome.report = report
         for watcher in device.kernel_watchers:
             watcher(outcome)

@@ -3,7 +3,8 @@
 import ctypes
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,9 @@ _UNTUNED_THREADS = 1024
 _BRIEF_THREADS = 1 << 16
 _FAULT_ROW = np.dtype(layout.FaultRow)
 
+Explain = Callable[[KernelReport], Sequence[str]]
+"""Gives what to say about the faults so far of a launch that is taking long."""
+
 
 def run(
     kernel: Kernel,
@@ -41,9 +45,15 @@ def run(
     shared_bytes: int,
     arguments: Sequence[Any],
     memory: Memory,
+    explain: Explain = lambda report: (),
 ) -> KernelReport:
     """Run every thread, and write what they print to stdout. Interrupt ends the launch early."""
-    return _Launch(kernel, Shape(grid, block), shared_bytes, arguments, memory).run()
+    return _Launch(kernel, Shape(grid, block), shared_bytes, arguments, memory).run(explain)
+
+
+def _explained(explain: Explain, kernel: Kernel, shape: Shape, faults: np.ndarray) -> Sequence[str]:
+    uncounted = Traffic(0, 0, 0, 0, 0, 0, ())
+    return explain(KernelReport(uncounted, report.faults(kernel, shape, faults.copy())))
 
 
 class _Launch:
@@ -61,6 +71,8 @@ class _Launch:
         worker.local_bytes, worker.dynamic_bytes = self.program.local_bytes, shared_bytes
         worker.known, worker.known_count = address_of(windows.known), windows.known_count
         worker.syncs_warps = self.program.syncs_warps
+        worker.locks = self.program.orders_itself
+        worker.histories = self.core.keep(np.zeros(shape.threads * layout.HISTORY_BYTES, np.uint8))
         worker.recent = self.core.keep(np.zeros(layout.RECENT_WINDOWS, np.int64))
         self.callbacks = Callbacks(self.core, windows)
 
@@ -89,7 +101,7 @@ class _Launch:
         self.callbacks.raise_failure()
         return tuple(warps)
 
-    def run(self) -> KernelReport:
+    def run(self, explain: Explain) -> KernelReport:
         program, worker, shape = self.program, self.worker, self.shape
         warps = self.sample()
         threads = shape.blocks * shape.threads
@@ -113,6 +125,8 @@ class _Launch:
         worker.faults = self.core.keep(faults)
         worker.fault_blocks = self.core.keep(np.zeros(places * shape.threads, np.int64))
         log = self._start_log(DRAWN_ACCESSES if threads <= DRAWN_THREADS else 0)
+        self.windows.freshen()
+        self.core.mistakes_so_far = partial(_explained, explain, self.kernel, shape, faults)
         interrupted = self._run_checked(turns)
         if printed := self.callbacks.printed():
             sys.stdout.write(printed)

@@ -53,13 +53,17 @@ class Program:
     syncs_warps: bool = False
     atomics: bool = False
     locks: bool = False
-    """It has fences or exchanges, by which atomics can order plain accesses."""
+    """It has fences, exchanges or atomic reads, by which atomics can order plain accesses."""
     divides: bool = False
     stores_addresses: bool = False
     reinterprets: bool = False
     """It may touch an array in pieces other than the array's own elements."""
     streams: bool = True
     """All it does is index the arrays that it is given."""
+
+    @property
+    def orders_itself(self) -> bool:
+        return self.atomics and self.locks
 
     def __post_init__(self) -> None:
         self.accesses = [Access(*access) for access in self.accesses]

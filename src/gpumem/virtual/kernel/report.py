@@ -123,8 +123,11 @@ def _pointers(region: Region, memory: Memory) -> tuple[tuple[int, int], ...]:
 
 
 def thinning(windows: Windows) -> str:
-    if windows.program.atomics and windows.program.locks:
-        return "Races were not looked for: this kernel orders its threads with atomics of its own."
+    if windows.program.orders_itself:
+        return (
+            "Races were not looked for between accesses that its atomics may order: "
+            "this kernel builds a lock or a flag of its own."
+        )
     if windows.program.syncs_warps:
         return "Races were not looked for between the lanes of a warp: this kernel uses syncwarp."
     for opened in windows.opened.values():

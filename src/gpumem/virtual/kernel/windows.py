@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gpumem.virtual import junk
 from gpumem.virtual.kernel.arguments import Arguments
 from gpumem.virtual.kernel.compiler import Kernel
 from gpumem.virtual.kernel.native import layout
@@ -47,8 +48,8 @@ class Windows:
         self.known = np.zeros(layout.SCANNED_WINDOWS, np.int64)
         self.known_count = 0
         self._alive: list[object] = []
+        self._on_chip_bytes: list[np.ndarray] = []
         self._gaps: dict[tuple[int, int], layout.Window] = {}
-        self._finds_races = not (program.atomics and program.locks)
         self._smallest = math.gcd(*(access.size for access in program.accesses)) or 1
         self.views: defaultdict[Region | None, list[tuple[str, ArrayArgument]]] = defaultdict(list)
         for origin, array in arguments.arrays:
@@ -67,6 +68,11 @@ class Windows:
             self._know(self.constant)
         if shared_size:
             self._add_cells(self.shared, self._smallest)
+
+    def freshen(self) -> None:
+        """Fill shared and local memory with junk. Each block leaves its bytes to the next."""
+        for data in self._on_chip_bytes:
+            junk.fill(data)
 
     def home_of(self, address: int) -> int:
         """The address of the window that holds a device address."""
@@ -121,21 +127,21 @@ class Windows:
         packed = any(a.dtype.names and not a.dtype.isalignedstruct for _, a in views)
         return Opened(region, window, self._add_cells(window, 1 if packed else piece))
 
-    def _add_cells(self, window: layout.Window, piece: int) -> np.ndarray | None:
-        if not self._finds_races:
-            return None
+    def _add_cells(self, window: layout.Window, piece: int) -> np.ndarray:
         window.cell_shift = min(piece & -piece, layout.WORD).bit_length() - 1
         needed = (window.size - 1 >> window.cell_shift) + 1
         window.cells = min(needed, MOST_CELLS)
-        writers = np.zeros(window.cells, np.int64)
-        window.writers = self._keep(writers)
-        window.readers = self._keep(np.zeros(window.cells, np.int64))
-        return writers
+        timed = self.program.orders_itself
+        window.times = window.cells * layout.WORD if timed else 0
+        writers, readers = (np.zeros((2 if timed else 1, window.cells), np.int64) for _ in range(2))
+        window.writers, window.readers = self._keep(writers), self._keep(readers)
+        return writers[0]
 
     def _on_chip(self, base: int, memory: int, size: int) -> layout.Window:
         window = self._new(base, size, memory=memory)
         if size:
-            window.host = self._keep(np.zeros(size, np.uint8))
+            self._on_chip_bytes.append(np.zeros(size, np.uint8))
+            window.host = address_of(self._on_chip_bytes[-1])
             window.written = self._keep(np.zeros(size // 8 + layout.WORD, np.uint8))
             self._know(window)
         return window

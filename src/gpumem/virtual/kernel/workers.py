@@ -85,6 +85,7 @@ class Core:
         self.worker = worker = layout.Worker()
         self.alive: list[object] = []
         """All that the worker points to, since a thread may outlive an interrupted launch."""
+        self.mistakes_so_far: Callable[[], Sequence[str]] = tuple
         worker.gridDim_x, worker.gridDim_y, worker.gridDim_z = shape.grid
         worker.blockDim_x, worker.blockDim_y, worker.blockDim_z = shape.block
         worker.thread_count = worker.running_count = shape.threads
@@ -158,7 +159,9 @@ def run_together(cores: Sequence[Core], name: str) -> bool:
         for done in started:
             while not done.wait(_POLL_SECONDS):
                 if next(polls) == round(PATIENCE_SECONDS / _POLL_SECONDS):
-                    print(_still_running(name, cores[0].worker), file=sys.stderr, flush=True)
+                    notice = _still_running(name, cores[0].worker)
+                    mistakes = cores[0].mistakes_so_far()
+                    print(notice, *mistakes, sep="\n\n", file=sys.stderr, flush=True)
 
     started: list[threading.Event] = []
     try:

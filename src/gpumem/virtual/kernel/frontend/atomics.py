@@ -20,7 +20,7 @@ _ELEMENTS = {
     **dict.fromkeys(("and_", "or_", "xor", "exch", "cas"), _INTEGERS),
     **dict.fromkeys(("inc", "dec"), _UNSIGNED),
 }
-_MONOTONE = {"max", "min", "nanmax", "nanmin", "and_", "or_", "cas"}
+_MONOTONE = {"max", "min", "nanmax", "nanmin", "and_", "or_"}
 
 
 def _combine(builder: Any, name: str, kind: types.Type, old: Any, *values: Any) -> Any:
@@ -46,6 +46,12 @@ def _combine(builder: Any, name: str, kind: types.Type, old: Any, *values: Any) 
     return getattr(builder, name)(old, value)
 
 
+def _is_real(kind: types.Type) -> bool:
+    """Whether it is a real number, or is one unless it is None."""
+    number = kind.type if isinstance(kind, types.Optional) else kind
+    return isinstance(number, types.Integer | types.Float | types.Boolean)
+
+
 def _atomic(name: str, array: types.Type, index: types.Type, *values: types.Type) -> Plan:
     title, count = f"cuda.atomic.{name}", 2 if name == "cas" else 1
     usage = f"{title}(array, index, {'old, ' * (count - 1)}value)"
@@ -54,18 +60,23 @@ def _atomic(name: str, array: types.Type, index: types.Type, *values: types.Type
     require(array.mutable, f"{title} cannot change a global NumPy array.")
     allowed = ", ".join(map(str, _ELEMENTS[name]))
     require(array.dtype in _ELEMENTS[name], f"{title} works on {allowed}, not {array.dtype}.")
-    require(arrays.names_element(array, index), f"{title} needs {array.ndim} integer indices.")
-    numeric = all(
-        isinstance(value, types.Integer | types.Float | types.Boolean) for value in values
-    )
-    require(numeric, f"{title} takes a real number.")
+    # numba-cuda converts a 1-D array's index as it does the value, but takes a tuple as it is.
+    converts = array.ndim == 1 and _is_real(index)
+    named = converts or arrays.names_element(array, index)
+    require(named, f"{title} needs {array.ndim} integer indices.")
+    require(all(map(_is_real, values)), f"{title} takes a real number.")
 
     def emit(lowering: Any, target: Operand, position: Operand, *operands: Operand) -> Any:
         builder, program = lowering.builder, lowering.program
         program.atomics, program.streams = True, False
-        program.locks |= name in ("cas", "exch")
+        # Adding 0 is how a kernel reads a flag that another thread sets.
+        adds_zero = name == "add" and getattr(operands[0].type, "literal_value", None) == 0
+        locks = adds_zero or name in ("cas", "exch")
+        program.locks |= locks
         given = [lowering.cast(operand, array.dtype) for operand in operands]
-        mode = layout.MONOTONE if name in _MONOTONE else layout.ATOMIC
+        mode = layout.MONOTONE if locks or name in _MONOTONE else layout.ATOMIC
+        if converts:
+            position = Operand(lowering.cast(position, types.intp), types.intp)
         element = arrays.locate(lowering, target, position)
         pointer = lowering.access(element, given[0].type, mode, layout.NO_READ * (name == "exch"))
         old = builder.load(pointer, align=1)

@@ -177,6 +177,7 @@ def _vote(rule: str, predicate: types.Type) -> Plan:
 def _fence() -> Plan:
     def emit(lowering: Any) -> None:
         lowering.program.locks = True
+        lowering.builder.store(word(1), worker_field(lowering, "fenced"))
 
     return types.none, emit
 

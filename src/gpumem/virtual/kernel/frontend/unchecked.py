@@ -31,7 +31,7 @@ def _structure_at(name: str, address: types.Type) -> Plan:
     return kind, lambda lowering, at: _pointer(lowering, at, lowering.context.get_value_type(kind))
 
 
-for _name in ("Window", "Thread", "FaultRow", "LogRow"):
+for _name in ("Window", "Thread", "FaultRow", "LogRow", "History"):
     OPERATIONS[f"raw.{_name}"] = functools.partial(_structure_at, _name)
 
 

@@ -2,11 +2,20 @@
 
 from gpumem.virtual.kernel.native import layout as c
 from gpumem.virtual.kernel.native import raw
+from gpumem.virtual.kernel.native.locks import (
+    is_lock,
+    note_atomic,
+    note_fence,
+    ordered,
+    own_history,
+)
 
 FATAL_STEPS = 4
 FATAL_ACCESSES = 1 << 20
 """A card ends a kernel at its first illegal address. Here threads go on for a little, so that
 the report can say how many of them do the same."""
+MOST_LOST = 1 << 16
+"""A thread loses at most this many stores, so one that retries until its own stays can end."""
 
 
 @raw.compiled
@@ -100,6 +109,24 @@ def concurrent(cell: int, memory: int) -> bool:
 
 
 @raw.compiled
+def unordered(home: int, slot: int) -> bool:
+    """Whether neither a barrier nor a lock separates the access at `slot` from this thread's."""
+    window = raw.window_at(home)
+    cell = raw.peek(slot)
+    if not concurrent(cell, window.memory):
+        return False
+    return not (window.times and ordered(cell, raw.peek(slot + window.times)))
+
+
+@raw.compiled
+def remember(home: int, slot: int, cell: int) -> None:
+    window = raw.window_at(home)
+    raw.poke(slot, cell)
+    if window.times:
+        raw.poke(slot + window.times, raw.worker().clock)
+
+
+@raw.compiled
 def rival(home: int, cell: int, tag: int, unchanged: bool) -> int:
     """Note this access in one race cell. Returns the access that it races with, or 0."""
     w = raw.worker()
@@ -108,18 +135,25 @@ def rival(home: int, cell: int, tag: int, unchanged: bool) -> int:
     kind = tag & 3
     writers, readers = window.writers + cell * c.WORD, window.readers + cell * c.WORD
     writer, reader = raw.peek(writers), raw.peek(readers)
-    with_writer = concurrent(writer, window.memory)
-    with_reader = concurrent(reader, window.memory)
+    with_writer, with_reader = unordered(home, writers), unordered(home, readers)
     if kind == c.READ:
         if not with_reader:
-            raw.poke(readers, mine)
+            remember(home, readers, mine)
         return writer if with_writer and writer & 3 != c.MONOTONE else 0
     if with_writer and kind >= c.ATOMIC and writer & 3 >= c.ATOMIC:
         return reader if with_reader and kind == c.ATOMIC else 0
+    if with_writer and with_reader and kind == c.WRITE and writer & 3 == c.WRITE and not unchanged:
+        # On a GPU, threads that update one element all read the old value, and one store is left.
+        # Here they run one after another, so the first store stays and the others are lost.
+        history = raw.history_at(own_history())
+        if history.lost < MOST_LOST:
+            history.lost += 1
+            w.losing = 1
+            return writer
     # A store that sets a counter to zero must come before every atomic, so it is remembered.
     zeroing = kind >= c.ATOMIC and writer & 3 == c.WRITE
     if not (zeroing and (window.memory == c.GLOBAL or writer >> c.TAG_BITS == mine >> c.TAG_BITS)):
-        raw.poke(writers, mine)
+        remember(home, writers, mine)
     if with_writer:
         # Threads that all store the same value, as in `found[0] = True`, cannot disagree.
         return 0 if unchanged and writer & 3 == c.WRITE else writer
@@ -188,7 +222,7 @@ def fits(home: int, address: int, size: int, flags: int) -> bool:
 
 @raw.compiled
 def audit(home: int, address: int, size: int, tag: int, flags: int, value: int) -> int:
-    """Update the shadows for an access that fits its window. Returns its host address."""
+    """Update the shadows for an access that fits its window. Returns where to make it."""
     w = raw.worker()
     window = raw.window_at(home)
     offset, kind = address - window.base, tag & 3
@@ -201,7 +235,11 @@ def audit(home: int, address: int, size: int, tag: int, flags: int, value: int) 
             record(c.UNWRITTEN, tag, address, window.memory, 0)
     tally(home, offset, size, kind)
     cell = offset >> window.cell_shift
-    if cell < window.cells and w.racing and not w.error:
+    locking = False
+    if w.locks:
+        note_fence()
+        locking = cell < window.cells and is_lock(window.writers + cell * c.WORD, tag)
+    if cell < window.cells and w.racing and not (w.error or locking):
         unchanged = False
         if kind == c.WRITE and size <= c.WORD and raw.peek(window.writers + cell * c.WORD):
             raw.move(w.sink, host, size)
@@ -211,7 +249,11 @@ def audit(home: int, address: int, size: int, tag: int, flags: int, value: int) 
             other = rival(home, cell, tag, unchanged)
             if other:
                 record(c.RACE, tag, address, window.memory, other)
+                if w.losing:
+                    w.losing, host = 0, w.sink
             cell += 1
+    if w.locks and (locking or kind >= c.ATOMIC):
+        note_atomic()
     return host
 
 

@@ -8,8 +8,8 @@ MAX_RANK = 6
 """Indices beyond this many are checked, but left out of a report."""
 
 READ, WRITE, ATOMIC, MONOTONE = range(4)
-"""A tag is an access's number times four plus one of these. A monotone atomic is a max, min, and
-or or, which correct kernels guard with a plain read."""
+"""A tag is an access's number times four plus one of these. A monotone atomic is one that correct
+kernels use beside a plain read: a max, min, and or or, and those of which locks are made."""
 TAG_BITS = 14
 THREAD_BITS = 10
 PHASE_BITS = 63 - TAG_BITS - THREAD_BITS
@@ -60,11 +60,14 @@ _NOTES = " ".join(f"index{axis} extent{axis}" for axis in range(MAX_RANK))
 
 
 class Window(ctypes.Structure):
-    """A range of device addresses, the host bytes behind it, its shadows and its tallies."""
+    """A range of device addresses, the host bytes behind it, its shadows and its tallies.
+
+    In a kernel with locks, the time of the access in a race cell lies `times` bytes after it.
+    """
 
     _fields_ = _words("""
         base size host memory state mapped written
-        writers readers cells cell_shift flags pending pending_thread clouded
+        writers readers times cells cell_shift flags pending pending_thread clouded
         loads stores read_low read_high write_low write_high bytes_loaded bytes_stored atomics
     """)
 
@@ -79,6 +82,12 @@ class Thread(ctypes.Structure):
     _fields_ = _words(
         "x y z number resume waiting accesses sleep partners offer offered present ballot"
     )
+
+
+class History(ctypes.Structure):
+    """Of a checked thread: when it last released and acquired, and how many stores it has lost."""
+
+    _fields_ = _words("released acquired lost")
 
 
 class FaultRow(ctypes.Structure):
@@ -100,6 +109,7 @@ class Worker(ctypes.Structure):
         threads thread_count running_count frames whole_blocks
         first_block last_block chunk chunk_stride block
         racing phase_bits block_stamp phase_stamp
+        histories losing locks fenced clock block_acquired acquired_before_barrier
         shared local local_bytes dynamic_bytes sink
         known known_count recent
         faults fault_blocks fault_count error fatal_accesses
@@ -111,6 +121,8 @@ class Worker(ctypes.Structure):
 
 THREAD_BYTES = ctypes.sizeof(Thread)
 TABLE_BYTES = THREAD_BYTES << THREAD_BITS
+HISTORY_BYTES = ctypes.sizeof(History)
+HISTORY_RELEASED, HISTORY_ACQUIRED = History.released.offset, History.acquired.offset
 FAULT_BYTES = ctypes.sizeof(FaultRow)
 LOG_BYTES = ctypes.sizeof(LogRow)
 NOTE_BYTES = 2 * MAX_RANK * WORD

@@ -59,7 +59,7 @@ def _for_inlining(text: str) -> llvm.ModuleRef:
     module = llvm.parse_assembly(text)
     for function in module.functions:
         if not function.is_declaration:
-            rare = function.name == "record"
+            rare = function.name in ("record", "ordered", "note_fence", "note_atomic", "is_lock")
             function.add_function_attribute("noinline" if rare else "alwaysinline")
     return module
 

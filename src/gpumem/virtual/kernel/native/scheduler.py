@@ -3,6 +3,7 @@
 from gpumem.virtual.kernel.native import layout as c
 from gpumem.virtual.kernel.native import raw
 from gpumem.virtual.kernel.native.checker import check, find, record
+from gpumem.virtual.kernel.native.locks import note_fence
 
 LAST_ROUND = 256
 """A sample, or a launch that has already failed, gives up on a block after this many rounds."""
@@ -28,6 +29,8 @@ def run_round() -> int:
             frame = w.frames + number * c.FRAME_BYTES
             thread.resume = raw.call(thread.resume, frame, raw.worker_address())
             w.loop_passes += w.steps
+            if w.locks:
+                note_fence()
             if w.dry and thread.accesses >= c.LANE_ACCESSES:
                 w.lanes_waiting -= thread.partners != 0
                 thread.resume = thread.waiting = thread.partners = 0
@@ -64,6 +67,7 @@ def release_barrier() -> int:
         number += 1
     w.lanes_waiting = 0
     w.arrived, w.tally, w.votes = arrived, w.votes, 0
+    w.acquired_before_barrier = w.block_acquired
     w.phase_stamp += 1 << c.THREAD_BITS
     if w.phase_stamp - w.block_stamp >> c.THREAD_BITS + w.phase_bits:
         w.racing = 0
@@ -75,6 +79,9 @@ def run_block() -> None:
     w = raw.worker()
     forget(w.shared)
     forget(w.local)
+    if w.histories:
+        raw.clear(w.histories, w.thread_count * c.HISTORY_BYTES)
+    w.block_acquired = w.acquired_before_barrier = 0
     w.racing, w.lanes_waiting = 1, 0
     w.block_stamp = w.phase_stamp = w.block + 1 << w.phase_bits + c.THREAD_BITS
     number = rounds = 0
