@@ -7,9 +7,9 @@ from itertools import islice
 from types import CodeType
 
 from gpumem.host import site
+from gpumem.host.source import tree_of
 from gpumem.trace.events import Event
 from gpumem.trace.observed import IgnoredCode
-from gpumem.watch.source import tree_of
 
 SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef)
 

@@ -9,9 +9,9 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from gpumem.host import site
+from gpumem.host.source import tree_of
 from gpumem.trace.site import Site
 from gpumem.watch.polling import polling_statements
-from gpumem.watch.source import tree_of
 from gpumem.watch.uses import Use, Uses
 
 LINE_BUDGET = 5_000
