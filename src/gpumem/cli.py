@@ -15,6 +15,7 @@ COMMANDS = {
     "run": "run a numba.cuda or cuda.bindings script and name its mistakes",
     "bandwidth": "sweep launch configurations and plot the bandwidth",
     "doctor": "say what this machine has, what is wrong and how to mend it",
+    "new": "start a private course or exam",
     "teach": "make an instructor's folder",
     "grade": "grade a class",
     "build": "build notebooks/, solutions/ and templates/ from course/",

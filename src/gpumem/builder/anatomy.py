@@ -4,36 +4,29 @@ from collections import Counter
 from collections.abc import Iterator
 
 from gpumem.builder import regions
-from gpumem.checks import catalogue
+from gpumem.checks import catalogue, weights
+from gpumem.course import episode as episodes
+from gpumem.course import manifest
 from gpumem.course.episode import Code, Episode, Exercise, Question
+from gpumem.errors import UserError
 
 CLOSING = ["Key points", "Further reading"]
 
 
+def require(episode: Episode) -> None:
+    if found := list(faults(episode)):
+        raise UserError(f"{episodes.path(episode.name)}:\n  " + "\n  ".join(found))
+
+
 def faults(episode: Episode) -> Iterator[str]:
-    yield from _outline(episode)
+    yield from _cells(episode)
     yield from _exercises(episode)
-    entry = episode.entry
-    sums = {
-        "minutes": (sum(section.minutes for section in episode.sections), entry.minutes),
-        "core minutes": (sum(section.core for section in episode.sections), entry.core),
-        "points": (sum(c.points for c in catalogue.load(episode.name).values()), entry.points),
-    }
-    for what, (total, promised) in sums.items():
-        if abs(total - promised) > 1e-9:
-            yield f"its {what} add up to {total:g}, but the manifest says {promised:g}"
+    if not episode.entry.exam:
+        yield from _lesson(episode)
+        yield from _sums(episode)
 
 
-def _outline(episode: Episode) -> Iterator[str]:
-    opening = " ".join(block for block in episode.sections[0].blocks if isinstance(block, str))
-    for word in ("Questions", "Objectives"):
-        if word not in opening:
-            yield f"its opening has no {word}"
-    if [section.heading for section in episode.sections[-2:]] != CLOSING:
-        yield "it must end with `## Key points` and `## Further reading`"
-    for section in episode.sections[1:]:
-        if not section.name and section.heading not in CLOSING:
-            yield f"`## {section.heading}` needs a {{section}} with a name"
+def _cells(episode: Episode) -> Iterator[str]:
     first = next((block for block in episode.blocks if isinstance(block, Code)), Code(""))
     if not (first.given and first.source.startswith("%load_ext gpumem")):
         yield "its first cell must be tagged `given` and start with `%load_ext gpumem`"
@@ -50,7 +43,37 @@ def _exercises(episode: Episode) -> Iterator[str]:
     for exercise in episode.exercises:
         if not exercise.title:
             yield f"the exercise {exercise.name} needs a :title:"
-        if len(exercise.hints) < 2:
-            yield f"the exercise {exercise.name} needs two or more hints"
         if "\nraise NotImplementedError" in regions.starter(exercise.source):
             yield f"the starter of {exercise.name} would stop Run All: give it `#| ` lines"
+
+
+def _lesson(episode: Episode) -> Iterator[str]:
+    """What an episode needs in order to teach, and an exam does not."""
+    opening = " ".join(block for block in episode.sections[0].blocks if isinstance(block, str))
+    for word in ("Questions", "Objectives"):
+        if word not in opening:
+            yield f"its opening has no {word}"
+    if [section.heading for section in episode.sections[-2:]] != CLOSING:
+        yield "it must end with `## Key points` and `## Further reading`"
+    for section in episode.sections[1:]:
+        if not section.name and section.heading not in CLOSING:
+            yield f"`## {section.heading}` needs a {{section}} with a name"
+    for exercise in episode.exercises:
+        if len(exercise.hints) < 2:
+            yield f"the exercise {exercise.name} needs two or more hints"
+    for check in catalogue.load(episode.name).values():
+        if not check.explanation.strip():
+            yield f"the check {check.name} needs an explanation"
+
+
+def _sums(episode: Episode) -> Iterator[str]:
+    entry = episode.entry
+    sums: dict[str, tuple[float, float]] = {
+        "minutes": (sum(section.minutes for section in episode.sections), entry.minutes),
+        "core minutes": (sum(section.core for section in episode.sections), entry.core),
+    }
+    if manifest.load().version == 1 and entry.points is not None:
+        sums["points"] = (sum(weights.written(episode).values()), entry.points)
+    for what, (total, promised) in sums.items():
+        if abs(total - promised) > 1e-9:
+            yield f"its {what} add up to {total:g}, but the manifest says {promised:g}"

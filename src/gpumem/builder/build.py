@@ -36,14 +36,17 @@ def files(target: str) -> dict[str, str | NotebookNode]:
         f"notebooks/{target}.ipynb": notebooks.student_notebook(target),
         f"solutions/{target}.ipynb": notebooks.solved_notebook(target),
     }
-    if faults := list(anatomy.faults(episode.load(target))):
-        raise UserError(f"{episode.path(target)}:\n  " + "\n  ".join(faults))
+    anatomy.require(episode.load(target))
     return {**built}
 
 
+def require_own_folder() -> None:
+    for folder in FOLDERS:
+        location.refuse_package(location.root() / folder)
+
+
 def build(target: str) -> None:
-    if location.root() == location.CARRIED:
-        raise UserError("this is an installed copy: build in a checkout, or set GPUMEM_COURSE")
+    require_own_folder()
     for name, content in files(target).items():
         if isinstance(content, NotebookNode):
             if name.startswith("solutions/"):

@@ -4,9 +4,8 @@ from pathlib import Path
 
 from gpumem import cuda_utils
 from gpumem.builder import regions
-from gpumem.course import location
+from gpumem.course import links, location
 from gpumem.errors import UserError
-from gpumem.files import write_whole
 
 PROGRAM_SUFFIXES = {".py", ".cu", ".cuf", ".h"}
 
@@ -19,7 +18,8 @@ def programs() -> dict[str, str]:
         for path in sorted(folder.glob("*/*"))
         if path.suffix in PROGRAM_SUFFIXES or path.name in ("Makefile", "README.md")
     }
-    sources["python/cuda_utils.py"] = Path(cuda_utils.__file__)
+    if sources:
+        sources["python/cuda_utils.py"] = Path(cuda_utils.__file__)
     files = {}
     for name, path in sources.items():
         text = path.read_text(encoding="utf-8")
@@ -34,7 +34,9 @@ def programs() -> dict[str, str]:
 def reference() -> dict[str, str]:
     """The text of each reference page, by name."""
     pages = sorted((location.source() / "reference").glob("*.md"))
-    return {page.name: page.read_text(encoding="utf-8") for page in pages}
+    return {
+        page.name: links.without_dropped(page.read_text(encoding="utf-8-sig")) for page in pages
+    }
 
 
 def relinked(markdown: str) -> str:
@@ -46,10 +48,3 @@ def beside_notebooks() -> dict[str, str]:
     """What the notebooks link to, by path. It holds no solution."""
     pages = {name: relinked(t) for name, t in reference().items()}
     return pages | {name: t for name, t in programs().items() if name.startswith("templates/")}
-
-
-def copy_beside(folder: Path) -> None:
-    """Write what the notebooks link to into a folder, never over a file that is there."""
-    for name, text in beside_notebooks().items():
-        if not (folder / name).exists():
-            write_whole(folder / name, text)

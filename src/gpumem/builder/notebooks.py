@@ -8,10 +8,11 @@ from typing import Any
 
 from nbformat import NotebookNode, v4
 
-from gpumem.builder import folds, regions
+from gpumem.builder import folds, points, regions
 from gpumem.builder.handouts import relinked
-from gpumem.checks import catalogue
+from gpumem.checks import weights
 from gpumem.course import episode as episodes
+from gpumem.course import links
 from gpumem.course.directives import Directive
 from gpumem.course.episode import Block, Code, Episode, Exercise, Question, Section
 from gpumem.errors import UserError
@@ -22,8 +23,12 @@ _HIDDEN = re.compile(r" *### BEGIN HIDDEN TESTS\n.*?### END HIDDEN TESTS\n", re.
 
 
 def source_notebook(name: str) -> NotebookNode:
-    """With solution regions and hidden tests, for a folder that has the handouts beside it."""
-    return links_beside(_source(episodes.load(name)))
+    """With solution regions and hidden tests, for its own folder of an nbgrader course."""
+    notebook = links_beside(_source(episodes.load(name)))
+    for cell in notebook.cells:
+        if cell.cell_type == "markdown":
+            cell.source = links.across_folders(cell.source)
+    return notebook
 
 
 def student_notebook(name: str) -> NotebookNode:
@@ -93,12 +98,12 @@ def text(source: str) -> NotebookNode:
 
 def title(episode: Episode) -> str:
     entry = episode.entry
-    facts = (
-        f"{entry.minutes} minutes · {len(episode.exercises)} exercises · {entry.points:g} points"
-    )
+    facts = [f"{entry.minutes} minutes"] if entry.minutes else []
+    facts.append(points.counted(len(episode.exercises), "exercise"))
+    facts.append(points.counted(sum(weights.weighted(episode).values())))
     if entry.core:
-        facts += f" · {CORE} marks the {entry.core} minutes that belong to the one-hour lesson"
-    return f"# {entry.number} · {episode.title}\n\n*{facts}*"
+        facts.append(f"{CORE} marks the {entry.core} minutes that belong to the one-hour lesson")
+    return f"# {episode.numbered_title}\n\n*{' · '.join(facts)}*"
 
 
 def heading(section: Section) -> str:
@@ -106,7 +111,7 @@ def heading(section: Section) -> str:
 
 
 def exercise_heading(episode: Episode, exercise: Exercise) -> str:
-    number = f"{episode.entry.number.lstrip('0')}.{episode.exercises.index(exercise) + 1}"
+    number = episode.number_of(exercise)
     return f"### Exercise {number}: {exercise.title}" + f" {CORE}" * exercise.core
 
 
@@ -136,7 +141,7 @@ def block_cells(episode: Episode, block: Block) -> list[NotebookNode]:
             case Exercise():
                 return list(_exercise(episode, block))
             case Question():
-                return list(_question(block))
+                return list(_question(episode, block))
     except ValueError as error:
         raise UserError(f"{episodes.path(episode.name)}: {error}") from error
 
@@ -171,20 +176,19 @@ def answer_source(episode: str, exercise: str, code: str) -> str:
 def _exercise(episode: Episode, exercise: Exercise) -> Iterator[NotebookNode]:
     name = exercise.name
     address = f"{episode.name}/{name}"
-    points = catalogue.find(address).points
+    worth = weights.weighted(episode)[name]
     if not regions.has_solution(exercise.source):
         raise ValueError(f"the exercise {name} needs an answer cell with a solution region")
-    worth = f"*{points:g} point{'s' * (points != 1)}*"
-    yield text(f"{exercise_heading(episode, exercise)}\n\n{exercise.task}\n\n{worth}")
+    yield text(points.stated(f"{exercise_heading(episode, exercise)}\n\n{exercise.task}", worth))
     yield v4.new_code_cell(
         answer_source(episode.name, name, exercise.source),
         metadata={**_nbgrader(name, solution=True), "gpumem": {"role": "answer", "exercise": name}},
     )
     yield v4.new_code_cell(
-        f'import gpumem\ngpumem.check(\n    "{address}",\n    points={points:g},\n'
+        f'import gpumem\ngpumem.check(\n    "{address}",\n    points={worth:g},\n'
         "    ### BEGIN HIDDEN TESTS\n    hidden=True,\n    ### END HIDDEN TESTS\n)",
         metadata={
-            **_nbgrader(f"{name}-check", grade=True, locked=True, points=points),
+            **_nbgrader(f"{name}-check", grade=True, locked=True, points=worth),
             "gpumem": {"role": "check", "exercise": name},
         },
     )
@@ -193,9 +197,11 @@ def _exercise(episode: Episode, exercise: Exercise) -> Iterator[NotebookNode]:
         yield text(folds.fold(f"Hint {number} of {len(exercise.hints)}", hint))
 
 
-def _question(question: Question) -> Iterator[NotebookNode]:
-    yield text(f"**Explain why.** {question.question}\n\n*Double-click the next cell to answer.*")
-    metadata = _nbgrader(question.name, grade=True, solution=True, points=0)
+def _question(episode: Episode, question: Question) -> Iterator[NotebookNode]:
+    worth = weights.weighted(episode)[question.name]
+    task = f"**Explain why.** {question.question}\n\n*Double-click the next cell to answer.*"
+    yield text(points.stated(task, worth) if worth else task)
+    metadata = _nbgrader(question.name, grade=True, solution=True, points=worth)
     yield v4.new_markdown_cell(
         question.answer, metadata={**metadata, "gpumem": {"role": "question"}}
     )

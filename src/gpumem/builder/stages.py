@@ -5,9 +5,9 @@ import re
 from nbformat import NotebookNode
 from nbgrader.converters import GenerateAssignment
 from nbgrader.preprocessors import ClearSolutions, NbGraderPreprocessor
-from nbgrader.utils import is_grade, is_solution
+from nbgrader.utils import is_grade, is_solution, is_task
 
-from gpumem.builder import regions
+from gpumem.builder import notebooks, points, regions
 
 Processed = tuple[NotebookNode, dict]
 
@@ -27,13 +27,40 @@ class ScaleChecks(NbGraderPreprocessor):
 
     def preprocess_cell(self, cell: NotebookNode, resources: dict, index: int) -> Processed:
         if is_grade(cell) and "gpumem.check(" in cell.source:
-            points = cell.metadata.nbgrader.points
-            cell.source = re.sub(r"\bpoints=[^,)\n]+", f"points={points!r}", cell.source)
+            worth = cell.metadata.nbgrader.points
+            cell.source = re.sub(r"\bpoints=[^,)\n]+", f"points={worth!r}", cell.source)
         return cell, resources
+
+
+class ShowPoints(NbGraderPreprocessor):
+    """Makes the title and each task state the points that the instructor gave the cells."""
+
+    def preprocess(self, nb: NotebookNode, resources: dict) -> Processed:
+        task = None
+        for cell in nb.cells:
+            if is_grade(cell) and task:
+                worth = cell.metadata.nbgrader.points
+                if points.is_stated(task.source) or (worth and notebooks.role(cell) == "question"):
+                    task.source = points.stated(task.source, worth)
+                task = None
+            elif cell.cell_type == "markdown" and not is_solution(cell):
+                # The instructor may have put a remark between a task and its answer.
+                is_remark = task and points.is_stated(task.source)
+                task = task if is_remark else cell
+        total = sum(cell.metadata.nbgrader.get("points", 0) for cell in nb.cells if _counts(cell))
+        for cell in nb.cells:
+            if cell.cell_type == "markdown":
+                cell.source = points.retotalled(cell.source, total)
+        return nb, resources
+
+
+def _counts(cell: NotebookNode) -> bool:
+    return is_grade(cell) or is_task(cell)
 
 
 GENERATE_ASSIGNMENT = [
     ScaleChecks,
+    ShowPoints,
     *(
         InsertStarters if stage is ClearSolutions else stage
         for stage in GenerateAssignment.preprocessors.default()

@@ -2,9 +2,11 @@
 
 import functools
 import inspect
+import re
 import sys
+import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +17,19 @@ from gpumem.host import site
 
 FORMS = ("write", "mend", "predict", "order", "budget")
 PICTURES = ("memory_map", "timeline", "coverage")
+HANDED_OUT = ".checks.py"
+"""Follows the episode's name in that of the check file that is released with a notebook."""
+_MODULE = "gpumem_checks_"
+
+
+def _top_level_line() -> int:
+    """The line that the top level of a check file has reached, or 0 outside one."""
+    for frame, line in traceback.walk_stack(sys._getframe()):
+        if frame.f_code.co_name == "<module>" and frame.f_globals.get("__name__", "").startswith(
+            _MODULE
+        ):
+            return line
+    return 0
 
 
 @dataclass(frozen=True)
@@ -26,10 +41,15 @@ class Check:
     points: float
     form: str
     parts: Mapping[str, float]
-    explanation: str
+    explanation: str = ""
     visible: Sequence[Any] = (None,)
     hidden: Sequence[Any] = ()
     picture: str | None = None
+    shape: Mapping[str, Any] | None = None
+    """Of a prediction or an ordering: all that its sealed twin may know of the answer."""
+    is_sealed: bool = False
+    line: int = field(default_factory=_top_level_line)
+    """Where its file declares it."""
 
     def __post_init__(self) -> None:
         if self.form not in FORMS:
@@ -40,8 +60,8 @@ class Check:
             raise ValueError(f"{self.name}: it needs parts, each with a weight above 0")
         if not self.visible:
             raise ValueError(f"{self.name}: it needs a visible case")
-        if not self.explanation.strip():
-            raise ValueError(f"{self.name}: it needs an explanation")
+        if not self.points >= 0:
+            raise ValueError(f"{self.name}: its points must be 0 or more")
         _declared.append(self)
 
 
@@ -58,11 +78,26 @@ def exercise(**settings: Any) -> Callable[[Callable[..., None]], Check]:
     return declare
 
 
+def path(episode: str) -> Path:
+    """The course's own check file, which holds everything."""
+    return location.source() / "checks" / f"{episode}.py"
+
+
+def handed_out(folder: Path) -> dict[str, Path]:
+    """The check files that came with the notebooks in a student's folder, by episode."""
+    return {file.name.removesuffix(HANDED_OUT): file for file in folder.glob(f"*{HANDED_OUT}")}
+
+
 def load(episode: str) -> dict[str, Check]:
-    path = location.source() / "checks" / f"{episode}.py"
-    if not path.is_file():
-        raise UserError(f"the episode {episode!r} has no checks: there is no {path}")
-    return _run_file(path, path.stat().st_mtime_ns)
+    """The checks beside the notebook come after GPUMEM_COURSE's, and before the stock course's."""
+    own, beside = path(episode), Path(f"{episode}{HANDED_OUT}").absolute()
+    for file in (own, beside) if location.chosen() else (beside, own):
+        if file.is_file():
+            return _run_file(file, file.stat().st_mtime_ns)
+    raise UserError(
+        f"the episode {episode!r} has no checks: there is no {own}, and no {beside.name} in "
+        f"{beside.parent}. If that file came with your notebook, keep the two in one folder."
+    )
 
 
 def find(address: str) -> Check:
@@ -75,12 +110,22 @@ def find(address: str) -> Check:
 
 
 @functools.cache
-def _run_file(path: Path, modified: int) -> dict[str, Check]:
-    site.hide(str(path))
+def _run_file(file: Path, modified: int) -> dict[str, Check]:
+    return run(file.read_bytes(), file)
+
+
+def run(code: bytes, file: Path) -> dict[str, Check]:
+    """The checks that this code declares. It is never imported, so it leaves no __pycache__."""
+    site.hide(str(file))
     _declared.clear()
     # Numba and dataclasses both look a function's module up by its name.
-    module = ModuleType(f"gpumem_checks_{path.stem.replace('-', '_')}")
-    module.__file__ = str(path)
+    module = ModuleType(_MODULE + re.sub(r"\W", "_", file.stem))
+    module.__file__ = str(file)
     sys.modules[module.__name__] = module
-    exec(compile(path.read_text(encoding="utf-8"), str(path), "exec"), vars(module))
+    try:
+        exec(compile(code, str(file), "exec"), vars(module))
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f", line {frame.lineno}" for frame in frames if frame.filename == str(file)]
+        raise UserError(f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}") from error
     return {check.name: check for check in _declared}

@@ -1,20 +1,31 @@
-"""Exercises whose answer is a value: predictions and orderings."""
+"""Exercises whose answer is a value: predictions and orderings.
+
+Each has a sealed twin, which knows what shape of answer is wanted and not which answer.
+"""
 
 import math
 import re
 from collections.abc import Mapping, Sequence
-from numbers import Real
 from typing import TYPE_CHECKING, Any
-
-import numpy as np
 
 from gpumem.checks.catalogue import Check
 from gpumem.checks.failure import NotDone
+from gpumem.checks.plain import Other, plain, type_name
 
 if TYPE_CHECKING:
     from gpumem.checks.case import Case
 
-RETHINK = "That is not what happens. Go through it one step at a time, or open a hint."
+RETHINK = "That is not what happens. Go through it one step at a time."
+WHOLE = "Your prediction"
+WANTED = {
+    "bool": "`True` or `False`, with no quotes",
+    "number": "a number, with no quotes or unit",
+    "str": "a string, in quotes",
+    "constant": "a CUDA constant",
+    "name": "a string, in quotes, or a CUDA constant",
+    "list": "a list",
+    "set": "a set or a list",
+}
 
 
 def prediction(
@@ -22,85 +33,41 @@ def prediction(
     *,
     points: float,
     expected: Any,
-    explanation: str,
+    explanation: str = "",
     wrong: Mapping[Any, str] | None = None,
     rtol: float = 1e-9,
 ) -> Check:
     """`wrong` holds a nudge for each likely wrong value or, for a dict, for each key."""
-    nudges = wrong or {}
-    labels = {key: f"`{key}`" for key in expected} if isinstance(expected, dict) else {}
+    expected = plain(expected)
+    nudges = {plain(value): nudge for value, nudge in (wrong or {}).items()}
 
     def judge_value(case: "Case", answer: Any) -> None:
+        answer = plain(answer)
         nudge = next((n for value, n in nudges.items() if _same(answer, value, rtol)), None)
-        with case.part("Your prediction"):
+        with case.part(WHOLE):
             if not _same(answer, expected, rtol):
                 if not nudge:
-                    _expect_type(case, answer, expected)
+                    _expect_type(case, answer, _type(expected))
                 case.fail(nudge or RETHINK, "wrong-prediction")
 
     def judge_each(case: "Case", answer: Any) -> None:
-        case.expect(isinstance(answer, dict), f"`{name}` should stay a dict, with its keys.")
-        if answer and all(value is ... for value in answer.values()):
-            raise NotDone
-        for key, label in labels.items():
-            with case.part(label):
+        answer = _as_dict(case, name, answer)
+        for key, value in expected.items():
+            with case.part(f"`{key}`"):
                 case.expect(answer.get(key, ...) is not ..., "Not answered yet.")
-                if not _same(answer[key], expected[key], rtol):
-                    _expect_type(case, answer[key], expected[key])
+                if not _same(answer[key], value, rtol):
+                    _expect_type(case, answer[key], _type(value))
                     case.fail(nudges.get(key, RETHINK), "wrong-prediction")
 
-    parts = dict.fromkeys(labels.values() or ["Your prediction"], 1)
-    judge = judge_each if labels else judge_value
-    return Check(name, judge, (name,), points, "predict", parts, explanation)
-
-
-def _expect_type(case: "Case", answer: Any, value: Any) -> None:
-    """An answer of the wrong type may hold the right idea, so no nudge applies to it."""
-    if isinstance(answer, np.ndarray | np.generic):
-        answer = answer.tolist()
-    if isinstance(value, bool):
-        fits, wanted = isinstance(answer, bool), "`True` or `False`, with no quotes"
-    elif isinstance(value, int | float):
-        fits = isinstance(answer, Real) and not isinstance(answer, bool)
-        wanted = "a number, with no quotes or unit"
-    elif isinstance(value, str):
-        fits = isinstance(getattr(answer, "name", answer), str)
-        wanted = "a CUDA constant" if value.startswith("cuda") else "a string, in quotes"
-    elif isinstance(value, list | tuple):
-        fits, wanted = isinstance(answer, list | tuple), "a list"
-    elif isinstance(value, set | frozenset):
-        fits, wanted = isinstance(answer, set | frozenset | list | tuple), "a set or a list"
+    shape: dict[str, Any]
+    if isinstance(expected, dict) and expected:
+        judge, labels = judge_each, [f"`{key}`" for key in expected]
+        shape = {"keys": {str(key): _sealed_type(value) for key, value in expected.items()}}
     else:
-        fits, wanted = type(answer) is type(value), f"a `{type(value).__name__}`"
-    given = "`None`" if answer is None else f"of type `{type(answer).__name__}`"
-    case.expect(fits, f"Answer with {wanted}. Yours is {given}.", "wrong-type")
-
-
-def _bare(name: str) -> str:
-    """A constant is the same with or without its module and its prefix."""
-    return re.sub(r"^([\w.]+\.)?cuda(memcpy|error)?(?=.)", "", str.strip(name).casefold())
-
-
-def _same(answer: Any, value: Any, rtol: float) -> bool:
-    if isinstance(answer, np.ndarray | np.generic):
-        answer = answer.tolist()
-    if isinstance(value, str):
-        answer = getattr(answer, "name", answer)  # An error code may be given as its constant.
-        return isinstance(answer, str) and _bare(answer) == _bare(value)
-    if isinstance(value, set | frozenset):
-        return isinstance(answer, set | frozenset | list | tuple) and _same(
-            sorted(answer, key=str), sorted(value, key=str), rtol
-        )
-    if isinstance(value, list | tuple):
-        return (
-            isinstance(answer, list | tuple)
-            and len(answer) == len(value)
-            and all(_same(a, v, rtol) for a, v in zip(answer, value, strict=True))
-        )
-    if isinstance(value, int | float):
-        tolerance = rtol if isinstance(value, float) else 0
-        return isinstance(answer, Real) and math.isclose(answer, value, rel_tol=tolerance)
-    return type(answer) is type(value) and answer == value
+        judge, labels = judge_value, [WHOLE]
+        shape = {"wanted": _sealed_type(expected)}
+    parts = dict.fromkeys(labels, 1)
+    return Check(name, judge, (name,), points, "predict", parts, explanation, shape=shape)
 
 
 def ordering(
@@ -109,23 +76,15 @@ def ordering(
     points: float,
     steps: Sequence[Any],
     rules: Sequence[tuple[Any, Any, str]],
-    explanation: str,
+    explanation: str = "",
 ) -> Check:
     """Each rule is (earlier step, later step, why). Any order that keeps every rule is right."""
-    # A label that named the two steps would give the answer away.
+    # A label that named the two steps would give the answer away, and so may their order.
     labels = [f"Dependent pair {number} is in order" for number in range(1, len(rules) + 1)]
+    listed = sorted(map(str, steps))
 
     def judge(case: "Case", answer: Any) -> None:
-        if isinstance(answer, str):
-            answer = [letter for letter in answer if letter.isalnum()]
-        case.expect(isinstance(answer, list | tuple), f"`{name}` should be a list of the steps.")
-        if all(step is ... for step in answer):
-            raise NotDone
-        order = [_key(step) for step in answer]
-        case.expect(
-            sorted(order) == sorted(map(_key, steps)),
-            f"Use each step exactly once: {', '.join(sorted(map(str, steps)))}.",
-        )
+        order = _as_order(case, name, answer, listed)
         for label, (earlier, later, why) in zip(labels, rules, strict=True):
             with case.part(label):
                 case.expect(
@@ -133,8 +92,118 @@ def ordering(
                 )
                 case.praise(f"You have `{earlier}` before `{later}`.")
 
-    return Check(name, judge, (name,), points, "order", dict.fromkeys(labels, 1), explanation)
+    parts = dict.fromkeys(labels, 1)
+    return Check(name, judge, (name,), points, "order", parts, explanation, shape={"steps": listed})
+
+
+def sealed(
+    name: str,
+    *,
+    points: float,
+    wanted: str = "",
+    keys: Mapping[str, str] | None = None,
+    steps: Sequence[str] = (),
+) -> Check:
+    """Stands in for a prediction or an ordering wherever student code runs unwatched.
+
+    It fails only an answer of the wrong shape. `gpumem.check` then passes the value on.
+    """
+
+    def judge(case: "Case", answer: Any) -> None:
+        with case.part(WHOLE):
+            if steps:
+                _as_order(case, name, answer, steps)
+            elif keys:
+                given = {str(key): value for key, value in _as_dict(case, name, answer).items()}
+                for key, kind in keys.items():
+                    case.expect(given.get(key, ...) is not ..., f"`{key}` is not answered yet.")
+                    _expect_type(case, given[key], kind, f"Answer `{key}`")
+            else:
+                _expect_type(case, plain(answer), wanted)
+
+    form = "order" if steps else "predict"
+    return Check(name, judge, (name,), points, form, {WHOLE: 1}, is_sealed=True)
+
+
+def _as_dict(case: "Case", name: str, answer: Any) -> dict[Any, Any]:
+    answer = plain(answer)
+    case.expect(isinstance(answer, dict), f"`{name}` should stay a dict, with its keys.")
+    if answer and all(value is ... for value in answer.values()):
+        raise NotDone
+    return answer
+
+
+def _as_order(case: "Case", name: str, answer: Any, steps: Sequence[str]) -> list[str]:
+    answer = plain(answer)
+    if isinstance(answer, str):
+        answer = [letter for letter in answer if letter.isalnum()]
+    case.expect(isinstance(answer, list | tuple), f"`{name}` should be a list of the steps.")
+    if all(step is ... for step in answer):
+        raise NotDone
+    order = [_key(step) for step in answer]
+    case.expect(
+        sorted(order) == sorted(map(_key, steps)),
+        f"Use each step exactly once: {', '.join(steps)}.",
+    )
+    return order
 
 
 def _key(step: object) -> str:
     return str(step).strip().casefold()
+
+
+def _number(value: Any) -> float | None:
+    if isinstance(value, Other):
+        return value.number
+    return value if isinstance(value, int | float) else None
+
+
+def _type(value: Any) -> str:
+    """The type that an answer needs to be this value: a key of WANTED, or a type's own name."""
+    if isinstance(value, str) and value.startswith("cuda"):
+        return "constant"
+    if not isinstance(value, bool) and _number(value) is not None:
+        return "number"
+    return "list" if isinstance(value, tuple) else type_name(value)
+
+
+def _sealed_type(value: Any) -> str:
+    """That the answer is a constant, and not a word such as "none", would be a clue."""
+    return "name" if isinstance(value, str) else _type(value)
+
+
+def _expect_type(case: "Case", answer: Any, wanted: str, request: str = "Answer") -> None:
+    """An answer of the wrong type may hold the right idea, so no nudge applies to it."""
+    if wanted in ("str", "constant", "name"):
+        fits = isinstance(getattr(answer, "name", answer), str)
+    else:
+        fits = _type(answer) == wanted or (wanted, _type(answer)) == ("set", "list")
+    given = "`None`" if answer is None else f"of type `{type_name(answer)}`"
+    advice = WANTED.get(wanted, f"a `{wanted}`")
+    case.expect(fits, f"{request} with {advice}. Yours is {given}.", "wrong-type")
+
+
+def _bare(name: str) -> str:
+    """A constant is the same with or without its module and its prefix."""
+    return re.sub(r"^([\w.]+\.)?cuda(memcpy|error)?(?=.)", "", name.strip().casefold())
+
+
+def _same(answer: Any, value: Any, rtol: float) -> bool:
+    """Both are plain values."""
+    if isinstance(value, str):
+        answer = getattr(answer, "name", answer)  # An error code may be given as its constant.
+        return isinstance(answer, str) and _bare(answer) == _bare(value)
+    if isinstance(value, frozenset):
+        return isinstance(answer, frozenset | list | tuple) and _same(
+            sorted(answer, key=str), sorted(value, key=str), rtol
+        )
+    if isinstance(value, list | tuple):
+        return (
+            isinstance(answer, list | tuple)
+            and len(answer) == len(value)
+            and all(_same(a, v, rtol) for a, v in zip(answer, value, strict=True))
+        )
+    if (right := _number(value)) is not None:
+        given, tolerance = _number(answer), rtol if isinstance(right, float) else 0
+        return given is not None and math.isclose(given, right, rel_tol=tolerance)
+    return type(answer) is type(value) and answer == value

@@ -3,8 +3,10 @@
 import argparse
 import os
 import textwrap
+from pathlib import Path
 
 from gpumem.builder import build
+from gpumem.course import location
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +25,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    here = Path() if location.holds_course(Path()) else location.STOCK
+    with location.using(location.chosen() or here):
+        return _run(args)
+
+
+def _run(args: argparse.Namespace) -> int:
     if args.check:
+        build.require_own_folder()
         drift = list(build.drift(args.targets))
         print(
             "\n".join([*drift, "Run `gpumem build`."]) if drift else "The built files are current."

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from gpumem.course import location, manifest
+from gpumem.course import links, location, manifest
 from gpumem.course.directives import Directive, split
 from gpumem.errors import UserError
 
@@ -48,6 +48,7 @@ class Question:
     name: str
     question: str
     answer: str
+    points: float = 0
 
 
 Block = str | Directive | Code | Exercise | Question
@@ -89,6 +90,15 @@ class Episode:
         return [block for section in self.sections for block in section.blocks]
 
     @property
+    def numbered_title(self) -> str:
+        return " · ".join(filter(None, [self.entry.number, self.title]))
+
+    def number_of(self, exercise: Exercise) -> str:
+        """Such as "3.2", or "2" if the episode has no number."""
+        place = self.exercises.index(exercise) + 1
+        return f"{int(self.entry.number)}.{place}" if self.entry.number else str(place)
+
+    @property
     def exercises(self) -> list[Exercise]:
         return [block for block in self.blocks if isinstance(block, Exercise)]
 
@@ -98,19 +108,31 @@ def path(name: str) -> Path:
 
 
 def title(name: str) -> str:
-    with path(name).open(encoding="utf-8") as source:
-        return source.readline().lstrip("#").strip()
+    return _read(name)[0]
+
+
+def _read(name: str) -> tuple[str, str]:
+    """Its title, and the rest of its text."""
+    try:
+        first, _, rest = path(name).read_text(encoding="utf-8-sig").partition("\n")
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path(name)}: {error}") from error
+    if not first.startswith("# "):
+        raise UserError(f"{path(name)}: the first line must be `# Title`")
+    return first[2:].strip(), rest
 
 
 def load(name: str) -> Episode:
     """The episode with this name or number."""
-    entry = manifest.load().find(name)
+    course = manifest.load()
+    entry = course.find(name)
+    heading, text = _read(entry.name)
+    later = course.episodes[course.episodes.index(entry) + 1 :]
+    following = next((other.name for other in later if not other.exam), "")
+    text = links.leading_to(text, following, title(following) if following else "")
     try:
-        first, _, rest = path(entry.name).read_text(encoding="utf-8").partition("\n")
-        if not first.startswith("# "):
-            raise ValueError("the first line must be `# Title`")
-        return Episode(entry, title(entry.name), _sections(rest))
-    except (OSError, ValueError) as error:
+        return Episode(entry, heading, _sections(links.without_dropped(text)))
+    except ValueError as error:
         raise UserError(f"{path(entry.name)}: {error}") from error
 
 
@@ -172,7 +194,12 @@ def _add_text(sections: list[Section], piece: str | Directive) -> None:
         question, rule, answer = piece.body.partition("\n---\n")
         if not rule:
             raise ValueError(f"{{question}} {piece.argument} needs a line `---` and a model answer")
-        section.blocks.append(Question(_name(piece), question.strip(), answer.strip()))
+        points = piece.option("points", "0")
+        if not re.fullmatch(r"\d+(\.\d+)?", points):
+            raise ValueError(f"{{question}} {piece.argument} needs :points: as a number")
+        section.blocks.append(
+            Question(_name(piece), question.strip(), answer.strip(), float(points))
+        )
     else:
         raise ValueError(f"unknown directive {{{piece.kind}}}")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from traitlets.config import Config
 
 COURSE_ID = "gpumem"
+JUDGE = "gpumem.grader.secrecy.JudgePredictions"
 
 
 def configure(c: Config, config_file: str) -> None:
@@ -24,6 +25,7 @@ def configure(c: Config, config_file: str) -> None:
     c.GenerateAssignment.preprocessors = [
         "gpumem.grader.preprocessors.Reweight",
         *GENERATE_ASSIGNMENT,
+        "gpumem.grader.secrecy.ReleaseChecks",
     ]
     c.Autograde.sanitize_preprocessors = [
         "gpumem.grader.preprocessors.RepairNotebook",
@@ -31,7 +33,8 @@ def configure(c: Config, config_file: str) -> None:
         "nbgrader.preprocessors.CheckCellMetadata",
     ]
     c.Autograde.autograde_preprocessors = [
-        "nbgrader.preprocessors.Execute",
+        "gpumem.grader.secrecy.ExecuteSealed",
+        JUDGE,
         "gpumem.grader.preprocessors.VetOutputs",
         "nbgrader.preprocessors.LimitOutput",
         "nbgrader.preprocessors.SaveAutoGrades",

@@ -1,7 +1,6 @@
 """A standard nbgrader course folder: making one, and reading its assignments."""
 
 import logging
-import shutil
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,17 +13,19 @@ from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
 from traitlets.config import PyFileConfigLoader
 
-from gpumem.builder.handouts import copy_beside
+from gpumem.builder.handouts import beside_notebooks
 from gpumem.builder.notebooks import source_notebook
-from gpumem.course import location, manifest
+from gpumem.course import links, location, manifest
 from gpumem.errors import UserError
 from gpumem.files import write_whole
-from gpumem.grader import storage
+from gpumem.grader import origin, storage
+from gpumem.grader.check_files import released_checks
+from gpumem.grader.configuration import JUDGE
 from gpumem.grader.settings import Grading
 from gpumem.timing.card import CLASS_CARD, load_card
 
 CONFIG = "nbgrader_config.py"
-STATE = ".gpumem"
+STATE = origin.STATE
 COPY_MARK = ".gpumem-copy"
 """Marks a folder in submitted/ as our copy of a hand-in. Any other is never written to."""
 
@@ -36,30 +37,30 @@ class Assignment:
     source: NotebookNode
 
 
-def create(directory: Path) -> None:
-    """Makes `directory` an nbgrader course with every episode released. Keeps what is there."""
-    lay_out(directory)
-    (directory / "exchange").mkdir(exist_ok=True)
-    if not (sample := directory / "sample-class").exists():
-        shutil.copytree(location.root() / "grading" / sample.name, sample)
-    course = Course(directory)
-    for assignment in course.assignments().values():
-        course.generate(assignment)
-
-
-def lay_out(directory: Path) -> None:
+def write_config(directory: Path) -> None:
     try:
         directory.mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"The folder {directory} cannot be made: {error.strerror}.") from error
     if not (directory / CONFIG).exists():
-        write_whole(directory / CONFIG, (location.root() / "grading" / CONFIG).read_bytes())
-    for episode in manifest.load().episodes:
-        path = directory / "source" / episode.name / f"{episode.name}.ipynb"
-        if not path.exists():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            copy_beside(path.parent)
-            write_whole(path, nbformat.writes(source_notebook(episode.name)))
+        write_whole(directory / CONFIG, location.grading(CONFIG).read_bytes())
+
+
+def source_files(episode: str) -> dict[str, str]:
+    """What belongs in an episode's folder of source/, by path. The notebook comes last."""
+    beside = {name: links.across_folders(text) for name, text in beside_notebooks().items()}
+    return beside | {f"{episode}.ipynb": nbformat.writes(source_notebook(episode))}
+
+
+def lay_out(directory: Path) -> None:
+    """Adds the episodes that a folder of results lacks, and changes nothing that is there."""
+    write_config(directory)
+    for episode in manifest.load().names:
+        folder = directory / "source" / episode
+        if not (folder / f"{episode}.ipynb").exists():
+            for name, text in source_files(episode).items():
+                if not (folder / name).exists():
+                    write_whole(folder / name, text)
 
 
 class Errors(logging.Handler):
@@ -88,6 +89,10 @@ class Course:
             self.settings = Grading(config=self.config)
         except Exception as error:
             raise UserError(f"{root / CONFIG} does not load: {error!r}") from error
+        # Jobs get their predictions sealed, even where a course lists its own stages.
+        stages = self.config.Autograde.get("autograde_preprocessors")
+        if isinstance(stages, list) and JUDGE not in stages:
+            stages.insert(0, JUDGE)
         self.config_text = (self.root / CONFIG).read_text(encoding="utf-8")
         self.directory = CourseDirectory(config=self.config)
 
@@ -135,6 +140,9 @@ class Course:
         """Runs nbgrader's generate_assignment, unless nothing has changed since it last did."""
         stamp = self.root / STATE / "generated" / f"{assignment.name}.json"
         release = self.folder("release", assignment.name) / assignment.path.name
+        with origin.using(self.root):
+            origin.note(self.root)
+            checks = released_checks(assignment.source)
         inputs = (assignment.path.read_bytes(), self.config_text, *self.support_files(assignment))
 
         def state() -> dict[str, str]:
@@ -143,8 +151,9 @@ class Course:
                     stored = gradebook.find_notebook(assignment.path.stem, assignment.name).id
                 except MissingEntry:
                     stored = None
-            released = release.read_bytes() if release.exists() else b""
-            return {"digest": storage.digest(inputs, stored, released)}
+            paths = [release, *map(release.with_name, checks)]
+            released = [path.read_bytes() for path in paths if path.exists()]
+            return {"digest": storage.digest(inputs, checks, stored, released)}
 
         if storage.load(stamp) == state():
             return

@@ -31,14 +31,15 @@ def write(folder: Path) -> Ledger:
     course = manifest.load()
     files = {f"{s.name}.md": syllabus.timetable(s) for s in course.syllabi}
     files["README.md"] = README.format(
-        syllabi=", ".join(f"[{s.title.lower()}]({s.name}.md)" for s in course.syllabi),
+        syllabi=", ".join(f"[{s.title.lower()}]({s.name}.md)" for s in course.syllabi)
+        or "the manifest has none yet",
         episodes="\n".join(
-            f"| [{e.name}]({e.name}.md) | {e.minutes} | {e.core or ''} |" for e in course.episodes
+            f"| [{e.name}]({e.name}.md) | {e.minutes} | {e.core or ''} |" for e in course.lessons
         ),
     )
-    for entry in course.episodes:
+    for entry in course.lessons:
         text = script.script(entry.name)
-        for other in course.episodes:
+        for other in course.lessons:
             text = text.replace(f"]({other.name}.ipynb", f"]({other.name}.md")
         files[f"{entry.name}.md"] = text
         files[f"type-along/{entry.name}.ipynb"] = nbformat.writes(type_along.notebook(entry.name))

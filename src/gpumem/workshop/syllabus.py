@@ -59,14 +59,13 @@ def timetable(syllabus: Syllabus) -> str:
 
 
 def _columns(episode: Episode, section: Section, core: bool) -> list[str]:
-    number = episode.entry.number
     exercises = (
-        f"{int(number)}.{episode.exercises.index(block) + 1} {block.title}"
+        f"{episode.number_of(block)} {block.title}"
         for block in section.blocks
         if isinstance(block, Exercise) and (block.core or not core)
     )
     return [
-        f"[{number}]({episode.name}.md) {section.heading}",
+        f"[{episode.entry.number or episode.name}]({episode.name}.md) {section.heading}",
         "; ".join(exercises),
         f"`{type_along.catch_up_line(episode, section)}`",
     ]
