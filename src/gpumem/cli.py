@@ -18,6 +18,7 @@ COMMANDS = {
     "new": "start a private course or exam",
     "teach": "make an instructor's folder",
     "grade": "grade a class",
+    "extend": "give a student more time for an episode",
     "build": "build notebooks/, solutions/ and templates/ from course/",
 }
 

@@ -1,14 +1,18 @@
 """What is made of each kind of bubblewrap, played by a script on PATH."""
 
 import shlex
+import shutil
 import sys
 
 import pytest
 
 from gpumem import doctor
 from gpumem.grader.running import sandbox
+from gpumem.grader.running.job import Job, Limits, Step, installation
+from gpumem.grader.running.runner import Runner
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="bubblewrap needs Linux")
+REAL = shutil.which("bwrap")
 
 
 @pytest.fixture
@@ -77,3 +81,26 @@ def test_there_is_a_sandbox_with_or_without_a_sized_folder(install, script, limi
     install(script)
     assert (sandbox.warning(), sandbox.support().limits_scratch) == ("", limits_scratch)
     assert doctor.grading_sandbox().verdict == "ok"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(bool(sandbox.obstacle()), reason=sandbox.obstacle())
+def test_an_old_bubblewrap_confines_a_handin_and_its_files_are_limited(install, tmp_path):
+    install(without_size("Unknown option --size", f'exec {REAL} "$@"'))
+    sources = (
+        f"import os; os.path.exists({str(tmp_path / 'bwrap')!r})",
+        "open('small', 'wb').write(bytes(5))",
+        "open('big', 'wb').write(bytes(20_000_000))",
+        "os.path.exists('big')",
+    )
+    limits = Limits(20, 60, memory_bytes=10**9, output_bytes=10**6, scratch_bytes=10**7)
+    job = Job(tuple(map(Step, sources)), {}, {}, limits, installation())
+    runner = Runner(job)
+    try:
+        run = runner.run(job)
+    finally:
+        runner.launcher.close()
+    visible, written, stopped, left = (outputs[-1] for outputs in run.outputs)
+    assert not run.unprotected
+    assert [o["data"]["text/plain"] for o in (visible, written, left)] == ["False", "5", "False"]
+    assert "more than 10 MB to files" in stopped["evalue"]

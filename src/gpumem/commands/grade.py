@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "handins",
         metavar="HANDINS",
         type=Path,
-        help="a folder with one subfolder per student, or a Moodle or Canvas download",
+        help="a folder with one subfolder per student, or a learning platform's download",
     )
     parser.add_argument("--out", metavar="DIR", type=Path, required=True, help="for the results")
     parser.add_argument("--course", metavar="DIR", type=Path, help="a folder from `gpumem teach`")
@@ -42,4 +42,6 @@ def run(args: argparse.Namespace) -> int:
         args.handins, args.out, args.course, args.jobs, args.roster, args.scheduler, args.episode
     )
     print("\n".join(lines))
-    return 0
+    if lines.failure:
+        print(f"gpumem grade: {lines.failure}", file=sys.stderr)
+    return 1 if lines.failure else 0

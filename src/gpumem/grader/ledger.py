@@ -38,6 +38,9 @@ class Ledger:
     def folder(self, student: str) -> Path:
         return self._root / "students" / student
 
+    def history_folder(self, student: str) -> Path:
+        return self.folder(student) / ".history"
+
     def entry(self, student: str, assignment: str) -> Entry | None:
         document = storage.load(self.folder(student) / f"{assignment}.json")
         return Entry(**document) if document else None
@@ -48,20 +51,34 @@ class Ledger:
     def assignments(self) -> set[str]:
         return {path.stem for path in self._root.glob("students/*/*.json")}
 
-    def has_run(self, student: str, assignment: str, digest: str) -> bool:
-        return bool(storage.load(self._run_path(student, assignment, digest)))
-
-    def run(self, student: str, assignment: str, digest: str) -> Run:
-        return Run(**storage.load(self._run_path(student, assignment, digest)))
+    def run(self, student: str, assignment: str, digest: str) -> Run | None:
+        document = storage.load(self._run_path(student, assignment, digest))
+        return Run(**document) if document else None
 
     def set_run(self, student: str, assignment: str, digest: str, run: Run) -> None:
-        path = self._run_path(student, assignment, digest)
-        storage.save(path, asdict(run))
-        for older in set(path.parent.iterdir()) - {path}:
-            older.unlink()
+        storage.save(self._run_path(student, assignment, digest), vars(run))
+
+    def keep_runs(self, student: str, assignment: str, digests: list[str]) -> None:
+        """Deletes all others."""
+        wanted = {self._run_path(student, assignment, digest) for digest in digests}
+        for path in set((self.folder(student) / assignment).glob("*.json")) - wanted:
+            path.unlink()
 
     def _run_path(self, student: str, assignment: str, digest: str) -> Path:
         return self.folder(student) / assignment / f"{digest[:24]}.json"
+
+    def unfinished(self, student: str) -> dict[str, str]:
+        """The student's hand-ins that a run began and did not finish: digests, by their place."""
+        return storage.load(self._unfinished_path(student)).get("handins", {})
+
+    def set_unfinished(self, student: str, handins: dict[str, str]) -> None:
+        if handins:
+            storage.save(self._unfinished_path(student), {"handins": handins})
+        else:
+            self._unfinished_path(student).unlink(missing_ok=True)
+
+    def _unfinished_path(self, student: str) -> Path:
+        return self._root / "unfinished" / f"{student}.json"
 
     def people(self) -> tuple[dict[str, Person], list[str]]:
         """Everyone known, by id, and the ids of those on the roster."""

@@ -1,54 +1,50 @@
-"""One pass over the class: what to run for each student, and what to make of each run."""
+"""One pass over the class: what to run for each student, and what to do when it has run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 
+from nbformat import NotebookNode
 from nbgrader.api import Gradebook
-from tqdm import tqdm
+from nbgrader.utils import is_solution
 
 from gpumem.errors import UserError
-from gpumem.files import write_whole
-from gpumem.grader import planning
-from gpumem.grader.check_files import check_files
-from gpumem.grader.course import COPY_MARK, Assignment, Course
-from gpumem.grader.intake.choice import Sorted, Work, sort_out
-from gpumem.grader.intake.files import Unreadable, folder_files
+from gpumem.grader import attempts, planning, storage, submitted
+from gpumem.grader.absences import Standing
+from gpumem.grader.collecting import Collected, Collector
+from gpumem.grader.course import Course
+from gpumem.grader.failures import cause
+from gpumem.grader.history import History
 from gpumem.grader.intake.handins import Handin
-from gpumem.grader.intake.recognition import Recogniser
-from gpumem.grader.intake.repair import Template
-from gpumem.grader.ledger import GRADED, NOT_GRADED, Entry, Ledger
-from gpumem.grader.preprocessors import load_template
-from gpumem.grader.recording import Recorder
-from gpumem.grader.reports.feedback import problem_page
-from gpumem.grader.running import sandbox
-from gpumem.grader.running.job import CARD, Job, Run, installation
-from gpumem.grader.settings import MEGABYTE
+from gpumem.grader.intake.repair import ADDED, tags
+from gpumem.grader.ledger import NOT_GRADED, Entry, Ledger
+from gpumem.grader.mirroring import Original
+from gpumem.grader.preparing import Assignments
+from gpumem.grader.recording import Case, Contender, Recorder
+from gpumem.grader.running.job import Job, Run, installation
+from gpumem.grader.running.pools import Outcome, Pool
 
 
-@dataclass(frozen=True)
-class Prepared:
-    template: Template
-    files: dict[str, bytes]
+@dataclass
+class Tally:
+    ran: int = 0
+    unchanged: int = 0
+    failures: list[str] = field(default_factory=list)
+    """The cause, for each mark that could not be given."""
+    unprotected: set[str] = field(default_factory=set)
+    """Why hand-ins ran without a sandbox."""
+
+    def __str__(self) -> str:
+        return f"Ran {self.ran} notebook(s); {self.unchanged} had not changed."
 
 
-@dataclass(frozen=True)
-class Task:
-    student: str
-    assignment: Assignment
-    work: Work
-    cells: list[int]
-    digest: str
+@dataclass
+class Waiting:
+    """A case whose jobs are out."""
 
-
-def _set_aside(found: Sorted, wanted: frozenset[str]) -> None:
-    others = {name: found.work.pop(name) for name in sorted(set(found.work) - wanted)}
-    damaged = [found.problems.pop(n) for n in list(found.problems) if n and n not in wanted]
-    if not found.work and not found.problems:
-        found.problems[None] = [
-            *(Unreadable("unrelated-file", f"{w.path} is episode {n}.") for n, w in others.items()),
-            *(problem for problems in damaged for problem in problems),
-        ]
+    case: Case
+    jobs: int
+    error: BaseException | None = None
 
 
 class Marking:
@@ -56,150 +52,138 @@ class Marking:
         self,
         course: Course,
         gradebook: Gradebook,
-        original: Gradebook | None,
-        assignments: dict[str, Assignment],
+        original: Original | None,
+        assignments: Assignments,
+        collector: Collector,
         hidden: tuple[str, ...],
-        wanted: frozenset[str],
-        submitted: dict[str, str],
-        bar: tqdm,
     ) -> None:
-        """If `wanted` names assignments, work on any other is set aside.
-
-        `submitted` has the roster's times of hand-in.
-        """
-        self._wanted = wanted
-        self._course, self._gradebook, self._hidden = course, gradebook, hidden
-        self._assignments = assignments
-        self._recogniser = Recogniser({name: a.source for name, a in assignments.items()})
-        self._recorder = Recorder(course, gradebook, original)
+        self._course, self._gradebook, self._original = course, gradebook, original
+        self._assignments, self._collector, self._hidden = assignments, collector, hidden
+        self._recorder = Recorder(course, gradebook)
         self._ledger = Ledger(course.root)
-        self._prepared: dict[str, Prepared] = {}
-        self._problems: dict[str, dict[str | None, list[Unreadable]]] = {}
-        self._unfinished: dict[str, int] = {}
-        self._warned: set[str] = set()
-        self.handed_in = set(wanted)
-        self._ran = self._unchanged = 0
-        self._submitted, self._bar = submitted, bar
-        for name in course.config.Reweight.get("points", {}):
-            if name.partition("/")[0] not in assignments:
-                raise UserError(f"c.Reweight.points names {name}, but there is no such episode.")
+        self._cases_left: dict[str, int] = {}
+        self.tally = Tally()
+        self.standings: dict[str, Standing] = {}
 
-    def _prepare(self, name: str) -> Prepared:
-        if name not in self._prepared:
-            assignment = self._assignments[name]
-            self._course.generate(assignment)
-            self._gradebook.db.expire_all()
-            template = load_template(self._course.directory, self._gradebook, name)
-            untouched = template.repair([]).notebook
-            files = dict(self._course.support_files(assignment)) | check_files(untouched)
-            files[CARD] = self._course.card(name).read_bytes()
-            self._prepared[name] = Prepared(template, files)
-        return self._prepared[name]
+    def run(self, students: dict[str, Handin], pool: Pool) -> Iterator[str]:
+        """Gives each student's id once all their work has a mark, or has failed to get one."""
+        for (student, waiting, digest), outcome in pool.run(self._jobs(students)):
+            if waiting and self._receive(waiting, digest, outcome):
+                self._cases_left[student] -= 1
+            if not self._cases_left[student]:
+                yield student
 
-    def _sort_out(self, handin: Handin) -> Sorted:
-        budget = int(self._course.settings.handin_mb * MEGABYTE)
-        return sort_out(handin, self._recogniser, lambda n: self._prepare(n).template, budget)
-
-    def _work(self, student: str, handin: Handin) -> dict[str, Work]:
-        found = self._sort_out(handin)
-        if self._wanted:
-            _set_aside(found, self._wanted)
-        answered = {name: work for name, work in found.work.items() if work.has_answers}
-        if answered and not self._wanted:
-            # Whoever zips the whole course folder does not mean its untouched episodes.
-            found.work = answered
-        self._problems[student] = found.problems
-        self.handed_in |= {name for name in (*found.work, *found.problems) if name}
-        for work in found.work.values():
-            if work.timestamp is None and student in self._submitted:
-                work.timestamp = datetime.fromisoformat(self._submitted[student])
-            if handin.late:
-                work.notes.append("Canvas marks this hand-in as late.")
-        for name in set(self._assignments) - set(answered):
-            # Work from an earlier run stays in the results, and follows changes to the course.
-            # An untouched copy that comes along with a later week's hand-in does not replace it.
-            folder = self._course.folder("submitted", name, student)
-            if (folder / COPY_MARK).exists() and (entry := self._ledger.entry(student, name)):
-                kept = self._sort_out(Handin(student, files=list(folder_files(folder)))).work
-                if name in kept and (kept[name].has_answers or name not in found.work):
-                    kept[name].path = entry.file
-                    kept[name].notes.append("Handed in for an earlier run.")
-                    found.work[name] = kept[name]
-        for name, work in found.work.items():
-            work.notes += map(str, found.problems.get(name, []) + found.problems.get(None, []))
-        return dict(sorted(found.work.items()))
-
-    def tasks(self, students: dict[str, Handin]) -> Iterator[tuple[Task, Job | None]]:
-        """No job comes with a task whose cells have been run before."""
+    def _jobs(
+        self, students: dict[str, Handin]
+    ) -> Iterator[tuple[tuple[str, Waiting | None, str], Job | None]]:
+        """No job comes with a label that has nothing to wait for."""
         for student, handin in students.items():
-            found = self._work(student, handin)
-            self._unfinished[student] = len(found)
-            self._bar.update(not found)
-            for name, work in found.items():
-                prepared = self._prepare(name)
-                cells = planning.cells_to_run(work.notebook)
-                job = Job(
-                    steps=planning.steps(work.notebook, cells),
-                    student_files=work.modules,
-                    course_files=prepared.files,
-                    limits=self._course.settings.limits(),
-                    installation=installation(),
-                    hidden=self._hidden,
-                )
-                task = Task(student, self._assignments[name], work, cells, job.digest())
-                yield task, None if self._ledger.has_run(student, name, task.digest) else job
+            collected = self._collector.collect(student, handin)
+            self.standings[student] = Standing(handin, set(collected.histories), collected.problems)
+            self._cases_left[student] = len(collected.histories)
+            if not collected.histories:
+                yield (student, None, ""), None
+            for history in collected.histories.values():
+                case = self._case(history, collected, handin)
+                jobs = self._plan(case, collected)
+                waiting = Waiting(case, len(jobs))
+                for digest, job in jobs.items():
+                    if run := self._ledger.run(student, history.assignment, digest):
+                        case.runs[digest] = run
+                    yield (student, waiting, digest), None if run else job
 
-    def finish(self, task: Task, run: Run | BaseException | None) -> None:
-        student, name = task.student, task.assignment.name
-        self._unfinished[student] -= 1
-        self._bar.update(not self._unfinished[student])
-        self._problems[student][name] = []
-        if isinstance(run, BaseException):
-            self._give_up(task, run)
-            return
-        if run is None:
-            self._unchanged += 1
+    def _case(self, history: History, collected: Collected, handin: Handin) -> Case:
+        name = history.assignment
+        if self._original:
+            self._original.pass_on_extension(history)
+        case = Case(history, self._assignments[name], secret=submitted.secret_in(handin, name))
+        named = [str(problem) for problem in collected.problems.get(name, [])]
+        unnamed = [str(problem) for problem in collected.problems.get(None, [])]
+        if name in collected.sent or not collected.sent:
+            case.notes += unnamed
+        case.notes += named
+        if named and name not in collected.sent:
+            case.to_decide.append(f"{' '.join(named)} An earlier hand-in counts in its place.")
+        return case
+
+    def _plan(self, case: Case, collected: Collected) -> dict[str, Job]:
+        """Fills in the case's contenders, and gives their jobs by digest."""
+        history, jobs = case.history, {}
+        by_answers: dict[str, Contender] = {}
+        for attempt in attempts.contenders(history.attempts, case.due):
+            text = history.text(attempt)
+            repaired = collected.repaired.get((history.assignment, attempt.key))
+            notebook = (repaired or case.prepared.template.repair(text.cells)).notebook
+            answers = storage.digest(_own_cells(notebook), sorted(text.modules.items()))
+            if answers in by_answers:
+                by_answers[answers].arrivals += attempt.arrivals
+                continue
+            cells = planning.cells_to_run(notebook)
+            job = Job(
+                steps=planning.steps(notebook, cells),
+                student_files=text.modules,
+                course_files=case.prepared.files,
+                limits=self._course.settings.limits(),
+                installation=installation(),
+                hidden=self._hidden,
+            )
+            jobs[digest := job.digest()] = job
+            arrivals = list(attempt.arrivals)
+            by_answers[answers] = Contender(
+                attempt, notebook, text.modules, cells, digest, arrivals
+            )
+        case.contenders = list(by_answers.values())
+        return jobs
+
+    def _receive(self, waiting: Waiting, digest: str, outcome: Outcome) -> bool:
+        """Whether that was the case's last job."""
+        case, history = waiting.case, waiting.case.history
+        if isinstance(outcome, BaseException):
+            waiting.error = outcome
+        elif outcome is None:
+            self.tally.unchanged += 1
         else:
-            self._ran += 1
-            self._ledger.set_run(student, name, task.digest, run)
-            if run.unprotected and run.unprotected not in self._warned:
-                self._warned.add(run.unprotected)
-                self._bar.write(f"No sandbox, as {run.unprotected}: {sandbox.MISSING}.")
+            with self._contained(waiting):
+                self._keep(case, digest, outcome)
+        waiting.jobs -= 1
+        if waiting.jobs:
+            return False
+        if not waiting.error:
+            with self._contained(waiting):
+                self._record(case)
+        if waiting.error:
+            reason = cause(waiting.error)
+            self.tally.failures.append(reason)
+            note = f"Grading failed, and the next run tries again: {reason}"
+            entry = Entry(NOT_GRADED, case.contenders[-1].attempt.file, [note], [note])
+            self._ledger.set_entry(history.student, history.assignment, entry)
+        return True
+
+    def _keep(self, case: Case, digest: str, run: Run) -> None:
+        self.tally.ran += 1
+        self.tally.unprotected |= {run.unprotected} - {""}
+        case.runs[digest] = run
+        if not run.by_clock:
+            self._ledger.set_run(case.history.student, case.history.assignment, digest, run)
+
+    def _record(self, case: Case) -> None:
+        submission = self._recorder.submission(case.history)
+        case.history.gather_marks(submission)
+        if self._original:
+            self._original.pass_on_marks(case.history, submission)
+        self._recorder.record(case, submission)
+
+    @contextmanager
+    def _contained(self, waiting: Waiting) -> Iterator[None]:
+        """One hand-in that trips a stage or a plug-in must not hold up the class."""
         try:
-            self._recorder.record(student, task.assignment, task.work, task.cells, task.digest)
+            yield
         except UserError:
             raise
         except Exception as error:
-            # One hand-in that trips a stage or a plug-in must not hold up the class.
             self._gradebook.db.rollback()
-            self._give_up(task, error)
+            waiting.error = error
 
-    def _give_up(self, task: Task, error: BaseException) -> None:
-        note = f"Grading failed, and is tried again by the next run: {error!r}"
-        entry = Entry(NOT_GRADED, task.work.path, [note])
-        self._ledger.set_entry(task.student, task.assignment.name, entry)
 
-    def settle_absences(self, students: list[str]) -> None:
-        """Gives a status to each student who has no graded work in an assignment that was set."""
-        now = datetime.now(UTC).replace(tzinfo=None)
-        due = {a.name for a in self._gradebook.assignments if a.duedate and a.duedate < now}
-        earlier = self._ledger.assignments()
-        current = self.handed_in or earlier or set(self._assignments)
-        for name in sorted((current | due | earlier) & set(self._assignments)):
-            self._prepare(name)
-            for student in students:
-                by_name = self._problems[student]
-                unnamed = by_name.get(None, []) if name in current else []
-                problems, entry = by_name.get(name, unnamed), self._ledger.entry(student, name)
-                if entry and (not problems or (entry.status == GRADED and name not in by_name)):
-                    continue
-                entry = (
-                    Entry(problems[0].status, notes=[*map(str, problems)]) if problems else Entry()
-                )
-                self._ledger.set_entry(student, name, entry)
-                page = f"{self._assignments[name].path.stem}.html"
-                folder = self._course.folder("feedback", name, student)
-                write_whole(folder / page, problem_page(student, name, entry.notes))
-
-    def tally(self) -> str:
-        return f"Ran {self._ran} notebook(s); {self._unchanged} had not changed."
+def _own_cells(notebook: NotebookNode) -> list[str]:
+    return [c.source.strip() for c in notebook.cells if is_solution(c) or ADDED in tags(c)]

@@ -1,15 +1,20 @@
 """Brings an instructor's course into the folder of results, which is a course in its own right."""
 
 import shutil
+from datetime import datetime
 from pathlib import Path
 
-from nbgrader.api import Gradebook, MissingEntry, SubmittedAssignment
+from nbgrader.api import Gradebook, SubmittedAssignment
 
 from gpumem.errors import UserError
 from gpumem.files import write_whole
 from gpumem.grader import storage
 from gpumem.grader.course import CONFIG, STATE, Course
+from gpumem.grader.history import History
+from gpumem.grader.merging import copy_remarks
 from gpumem.timing.card import CLASS_CARD
+
+NO_DATE = "none"
 
 
 def copy_course(course: Course, out: Path) -> None:
@@ -33,33 +38,63 @@ def copy_course(course: Course, out: Path) -> None:
     shutil.copytree(course.root / source, out / source, ignore=ignored)
 
 
-def copy_class(theirs: Gradebook, ours: Gradebook) -> None:
-    """Students and due dates."""
-    for assignment in theirs.assignments:
-        if assignment.duedate:
-            ours.update_or_create_assignment(assignment.name, duedate=assignment.duedate)
-    known = {student.id for student in ours.students}
-    for student in theirs.students:
-        if student.id not in known:
-            fields = ("first_name", "last_name", "email", "lms_user_id")
-            ours.add_student(student.id, **{field: getattr(student, field) for field in fields})
+class Original:
+    """The instructor's course, when the results are in another folder."""
+
+    def __init__(self, course: Course, gradebook: Gradebook) -> None:
+        self._course, self._gradebook = course, gradebook
+        query = gradebook.db.query(SubmittedAssignment)
+        self._submissions = {(each.student_id, each.name): each for each in query}
+
+    def pass_on_students(self, ours: Gradebook) -> None:
+        known = {student.id for student in ours.students}
+        for student in self._gradebook.students:
+            if student.id not in known:
+                fields = ("first_name", "last_name", "email", "lms_user_id")
+                ours.add_student(student.id, **{name: getattr(student, name) for name in fields})
+
+    def pass_on_due_dates(self, ours: Gradebook, results: Path) -> list[str]:
+        """A date goes across when it changes in the course. Says where the two disagreed."""
+        record = results / STATE / "due-dates.json"
+        copied = storage.load(record).get("copied", {})
+        here = {each.name: _text(each.duedate) for each in ours.assignments}
+        there = {each.name: _text(each.duedate) for each in self._gradebook.assignments}
+        notices = []
+        for name, theirs in there.items():
+            own, last = here.get(name, NO_DATE), copied.get(name, NO_DATE)
+            if own == theirs:
+                continue
+            if theirs != last:
+                ours.update_or_create_assignment(
+                    name, duedate=None if theirs == NO_DATE else theirs
+                )
+                if own != last:
+                    notices.append(
+                        f"The due date of {name} is the course's, {theirs}, "
+                        f"in place of {own}, which the results had."
+                    )
+            elif theirs != NO_DATE:
+                notices.append(
+                    f"The due date of {name} is {own}, as changed in the results. "
+                    f"The course still has {theirs}."
+                )
+        storage.save(record, {"copied": there})
+        return notices
+
+    def pass_on_extension(self, history: History) -> None:
+        theirs = History(self._course, history.student, history.assignment)
+        if submission := self._submissions.get((history.student, history.assignment)):
+            theirs.follow_extension("gradebook", submission.extension)
+        history.follow_extension("course", theirs.extension)
+
+    def pass_on_marks(self, history: History, submission: SubmittedAssignment) -> None:
+        """Manual scores, extra credit and comments that the results do not have yet."""
+        if original := self._submissions.get((history.student, history.assignment)):
+            theirs = History(self._course, history.student, history.assignment)
+            theirs.gather_marks(original)
+            history.by_hand.add_missing(theirs.by_hand)
+            copy_remarks(original, submission)
 
 
-def copy_decisions(theirs: Gradebook, submission: SubmittedAssignment) -> None:
-    """An extension, and manual scores and comments that the results do not have yet."""
-    try:
-        original = theirs.find_submission(submission.name, submission.student_id)
-    except MissingEntry:
-        return
-    if original.extension is not None:
-        submission.extension = original.extension
-    for notebook, ours in zip(original.notebooks, submission.notebooks, strict=False):
-        for kind, field in (
-            ("grades", "manual_score"),
-            ("grades", "extra_credit"),
-            ("comments", "manual_comment"),
-        ):
-            values = {row.name: getattr(row, field) for row in getattr(notebook, kind)}
-            for row in getattr(ours, kind):
-                if getattr(row, field) is None:
-                    setattr(row, field, values.get(row.name))
+def _text(date: datetime | None) -> str:
+    return f"{date.isoformat(' ')} UTC" if date else NO_DATE

@@ -1,22 +1,34 @@
 """`gpumem grade` from end to end: find the work, run it, record it, report."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
 from tqdm import tqdm
 
 from gpumem.errors import UserError
-from gpumem.grader import mirroring
+from gpumem.grader import failures, mirroring
+from gpumem.grader.absences import settle_absences
+from gpumem.grader.collecting import Collector
 from gpumem.grader.course import CONFIG, Course, lay_out
 from gpumem.grader.enrolment import enrol
 from gpumem.grader.intake.handins import open_handins
 from gpumem.grader.intake.roster import read_roster
+from gpumem.grader.ledger import Ledger
 from gpumem.grader.marking import Marking
+from gpumem.grader.preparing import Assignments, find_episode
 from gpumem.grader.reports.summary import write_reports
 from gpumem.grader.running.pools import dask_pool, local_pool
 from gpumem.host.memory import host_memory
+
+
+class Summary(list[str]):
+    """The lines for the terminal. The last word on each hand-in is in grades.csv."""
+
+    failure = ""
+    """If any mark is blank through a fault of the grader or the machine, one line on why."""
 
 
 def grade(
@@ -27,49 +39,75 @@ def grade(
     roster: Path | None = None,
     scheduler: str | None = None,
     episodes: Sequence[str] = (),
-) -> list[str]:
-    """Returns the lines of a summary. The last word on each hand-in is in grades.csv."""
+) -> Summary:
     if not handins.exists():
         raise UserError(f"{handins} does not exist.")
     if out.resolve() == handins.resolve() and not (out / CONFIG).exists():
         raise UserError("--out must not be the folder of hand-ins, which is never written to.")
-    with ExitStack() as stack:
-        original = Course(course) if course and course.resolve() != out.resolve() else None
-        if original:
-            mirroring.copy_course(original, out)
+    theirs = Course(course) if course and course.resolve() != out.resolve() else None
+    with failures.writing_to(out), ExitStack() as stack:
+        if theirs:
+            mirroring.copy_course(theirs, out)
         elif not course:
             lay_out(out)
         results = Course(out)
         people = read_roster(roster, results.settings.timezone) if roster else None
-        assignments = results.assignments()
-        wanted = frozenset(_episode(text, assignments) for text in episodes)
-        found = stack.enter_context(open_handins(handins, set(assignments), out))
+        sources = results.assignments()
+        wanted = frozenset(find_episode(text, sources) for text in episodes)
+        found = stack.enter_context(open_handins(handins, set(sources), out))
+        hidden = tuple(str(path.resolve()) for path in (handins, out, course) if path)
         pool = stack.enter_context(
             dask_pool(scheduler) if scheduler else local_pool(jobs or _default_jobs(results))
         )
+        for warning in pool.warnings:
+            print(warning, flush=True)
         gradebook = stack.enter_context(results.gradebook())
-        theirs = stack.enter_context(original.gradebook()) if original else None
+        # Nothing read is relied on after another program may have changed it.
+        gradebook.db().expire_on_commit = False
+        assignments = Assignments(results, gradebook, sources)
+        original, notices = None, []
         if theirs:
-            mirroring.copy_class(theirs, gradebook)
-        hidden = tuple(str(path.resolve()) for path in (handins, out, course) if path)
-        submitted = {p.id: p.submitted for p in people or () if p.submitted}
-        students = enrol(results, gradebook, found, people)
-        with tqdm(total=len(students), unit="student", desc="Grading", mininterval=1) as bar:
-            marking = Marking(
-                results, gradebook, theirs, assignments, hidden, wanted, submitted, bar
+            original = mirroring.Original(theirs, stack.enter_context(theirs.gradebook()))
+            original.pass_on_students(gradebook)
+            notices += original.pass_on_due_dates(gradebook, out)
+
+        stack.enter_context(
+            failures.removing_on_failure(
+                out, ("grades.csv", "moodle.csv", "moodle-worksheet.csv", "canvas.csv")
             )
-            for task, run in pool.run(marking.tasks(students)):
-                marking.finish(task, run)
-        marking.settle_absences(list(students))
-        return [marking.tally(), *write_reports(results, gradebook, marking.handed_in, wanted)]
+        )
+        students = enrol(results, gradebook, found, people)
+        unfinished = failures.Unfinished(out, handins, students)
+        collector = Collector(results, gradebook, assignments, wanted)
+        marking = Marking(results, gradebook, original, assignments, collector, hidden)
+        progress = {"unit": "student", "desc": "Grading", "mininterval": 1, "disable": None}
+        for student in tqdm(marking.run(students, pool), total=len(students), **progress):
+            unfinished.finish(student)
+        handed_in = collector.handed_in
+        settle_absences(results, gradebook, original, assignments, marking.standings, handed_in)
+
+        if not pool.warnings:
+            notices += [f"Some ran with no sandbox, as {why}." for why in marking.tally.unprotected]
+        gradebook.db.expire_all()
+        lines = write_reports(results, gradebook, handed_in, wanted)
+        summary = Summary([str(marking.tally), *notices, *_carried(collector), *lines])
+        summary.failure = _failure(marking.tally.failures, Ledger(out), list(students))
+        return summary
 
 
-def _episode(text: str, names: Collection[str]) -> str:
-    """By its name, or by the number that starts it."""
-    meant = [name for name in names if name.partition("-")[0].lstrip("0") == text.lstrip("0")]
-    if text not in names and len(meant) != 1:
-        raise UserError(f"--episode {text} is not one of {', '.join(names)}.")
-    return text if text in names else meant[0]
+def _carried(collector: Collector) -> list[str]:
+    return [
+        f"{name} came along unchanged from an earlier week, so it is not in this week's total."
+        for name in sorted(collector.carried_along)
+    ]
+
+
+def _failure(causes: list[str], ledger: Ledger, students: list[str]) -> str:
+    if causes:
+        ((commonest, _),) = Counter(causes).most_common(1)
+        return f"{len(causes)} mark(s) are blank, as grading failed: {commonest}. Grade again."
+    places = {place for student in students for place in ledger.unfinished(student)}
+    return failures.unfinished_note(places) if places else ""
 
 
 def _default_jobs(course: Course) -> int:

@@ -1,95 +1,228 @@
-"""Hands a finished run to nbgrader's stages, and writes the files that its commands expect."""
+"""Stores the mark of the attempt that counts, and writes the files that go with it."""
 
+from dataclasses import dataclass, field
+from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 import nbformat
+from nbformat import NotebookNode
 from nbgrader.api import Gradebook, SubmittedAssignment
-from nbgrader.converters import Autograde, GenerateFeedback
-from nbgrader.preprocessors import Execute, GetGrades
-from traitlets.utils.importstring import import_item
+from nbgrader.utils import compute_checksum, is_solution, is_task
 
 from gpumem.files import write_whole
-from gpumem.grader import storage
-from gpumem.grader.course import COPY_MARK, Assignment, Course
+from gpumem.grader import explaining, storage, submitted
+from gpumem.grader.attempts import Arrival, Attempt
+from gpumem.grader.course import Course
 from gpumem.grader.faults import read_entry
-from gpumem.grader.intake.choice import Work
-from gpumem.grader.ledger import Ledger
-from gpumem.grader.mirroring import copy_decisions
+from gpumem.grader.history import History
+from gpumem.grader.ledger import Entry, Ledger
+from gpumem.grader.preparing import Prepared
 from gpumem.grader.reports.feedback import feedback_page
+from gpumem.grader.running.job import Run
+from gpumem.grader.scoring import Resources, Scored, Scorer, Stages, choose
+
+
+@dataclass
+class Contender:
+    attempt: Attempt
+    notebook: NotebookNode
+    modules: dict[str, bytes]
+    cells: list[int]
+    """Those that are run."""
+    digest: str
+    """Of its job."""
+    arrivals: list[Arrival]
+    """Its own, and those of later notebooks with the same answers."""
+
+
+@dataclass
+class Case:
+    """All that goes into one student's mark in one assignment."""
+
+    history: History
+    prepared: Prepared
+    contenders: list[Contender] = field(default_factory=list)
+    runs: dict[str, Run] = field(default_factory=dict)
+    """By the job's digest."""
+    notes: list[str] = field(default_factory=list)
+    to_decide: list[str] = field(default_factory=list)
+    secret: bytes = b""
+
+    @property
+    def due(self) -> datetime | None:
+        return self.prepared.due and self.prepared.due + self.history.extension
 
 
 class Recorder:
-    def __init__(self, course: Course, gradebook: Gradebook, original: Gradebook | None) -> None:
-        """`original` is the gradebook of the instructor's course, if that is another folder."""
-        self._course, self._gradebook, self._original = course, gradebook, original
+    def __init__(self, course: Course, gradebook: Gradebook) -> None:
+        self._course, self._gradebook = course, gradebook
         self._ledger = Ledger(course.root)
-        options = {"config": course.config, "log": course.log}
-        stages = [
-            *Autograde(course.directory, **options).autograde_preprocessors,
-            *GenerateFeedback(course.directory, **options).preprocessors,
-        ]
-        classes = [import_item(stage) if isinstance(stage, str) else stage for stage in stages]
-        self._stages = [stage(**options) for stage in classes if not issubclass(stage, Execute)]
+        self._stages = Stages(course)
 
-    def record(
-        self, student: str, assignment: Assignment, work: Work, cells: list[int], run_digest: str
-    ) -> None:
-        """Does nothing if the scores and the page already follow from all that is known."""
-        name, gradebook = assignment.name, self._gradebook
+    def submission(self, history: History) -> SubmittedAssignment:
         # Or SQLAlchemy warns of the half-made rows inside nbgrader's method.
-        with gradebook.db.no_autoflush:
-            submission = gradebook.update_or_create_submission(name, student)
-        submission.timestamp = work.timestamp = work.timestamp or submission.timestamp
-        if self._original:
-            copy_decisions(self._original, submission)
-        gradebook.db.commit()
-        graded = self._course.folder("autograded", name, student) / assignment.path.name
-        page = self._course.folder("feedback", name, student) / f"{assignment.path.stem}.html"
-        inputs = storage.digest(work, run_digest, self._course.config_text)
+        with self._gradebook.db.no_autoflush:
+            return self._gradebook.update_or_create_submission(history.assignment, history.student)
+
+    def record(self, case: Case, submission: SubmittedAssignment) -> None:
+        """Does nothing if the scores and the page already follow from all that is known."""
+        history = case.history
+        student, name = history.student, history.assignment
+        stopped = [digest for digest, run in case.runs.items() if run.by_clock]
         entry = self._ledger.entry(student, name)
-        if entry and entry.digest == _state(inputs, submission, graded, page):
+        if entry and not stopped and entry.digest == self._state(case, submission):
             return
+        names = {"student": student, "assignment": name, "notebook": self._notebook_name(case).stem}
+        resources = {"nbgrader": {**names, "db_url": self._course.directory.db_url}}
+        scored = self._score(case, submission, resources)
+        counted = choose(scored)
+        contender = next(c for c in case.contenders if c.attempt is counted.attempt)
+        self._store(case, submission, counted, contender)
 
-        self._keep_copy(student, assignment, work)
-        notebook = work.notebook
-        run = self._ledger.run(student, name, run_digest)
-        for index, outputs in zip(cells, run.outputs, strict=True):
-            notebook.cells[index].outputs = outputs
-        names = {"student": student, "assignment": name, "notebook": assignment.path.stem}
-        resources: dict[str, Any] = {"nbgrader": {**names, "db_url": self._course.directory.db_url}}
-        for stage in self._stages:
-            if isinstance(stage, GetGrades):
-                write_whole(graded, nbformat.v4.writes(notebook))
-            notebook, resources = stage(notebook, resources)
-        _write_timestamp(graded.parent, work)
-        gradebook.db.expire_all()
+        notebook = self._with_scores(counted, submission, resources)
         entry = read_entry(notebook)
-        entry.file, entry.notes = work.path, [*work.notes, *entry.notes]
-        write_whole(page, feedback_page(notebook, resources["nbgrader"], work.notes))
-        entry.digest = _state(inputs, submission, graded, page)
+        notes = [
+            *counted.attempt.notes,
+            *explaining.repeats(counted, contender.arrivals, case.due),
+            *explaining.other_tries(counted, scored),
+            *explaining.hand_mark_notes(counted, history.by_hand),
+            *case.notes,
+        ]
+        entry.file, entry.notes = counted.attempt.file, notes + entry.notes
+        entry.to_decide += [*case.to_decide, *explaining.questions(counted)]
+        entry.held = bool(counted.unmarked)
+        first_stop = not set(stopped) <= set(history.clock_stops)
+        if first_stop and counted.mark < sum(cell.points for cell in counted.cells.values()):
+            entry.to_decide.append(explaining.CLOCK_STOP)
+            entry.held = True
+        self._write_page(case, counted, notebook, resources, entry, notes)
+        history.clock_stops = stopped
+        history.save()
+        entry.digest = "" if stopped else self._state(case, submission)
         self._ledger.set_entry(student, name, entry)
+        self._ledger.keep_runs(student, name, list(case.runs))
 
-    def _keep_copy(self, student: str, assignment: Assignment, work: Work) -> None:
-        """formgrader lists what is in submitted/, and a later run regrades from it."""
-        folder = self._course.folder("submitted", assignment.name, student)
-        if (folder / COPY_MARK).exists() or not any(folder.glob("*")):
-            write_whole(folder / COPY_MARK, "")
-            write_whole(folder / assignment.path.name, nbformat.v4.writes(work.notebook))
-            for name, content in work.modules.items():
-                write_whole(folder / name, content)
-            _write_timestamp(folder, work)
+    def _score(
+        self, case: Case, submission: SubmittedAssignment, resources: Resources
+    ) -> list[Scored]:
+        (stored,) = submission.notebooks
+        extra = {grade.name: grade.extra_credit or 0 for grade in stored.grades}
+        scorer = Scorer(self._stages, resources, case.due, case.history.by_hand, extra)
+        for each in case.contenders:
+            for index, outputs in zip(each.cells, case.runs[each.digest].outputs, strict=True):
+                each.notebook.cells[index].outputs = outputs
+        return [scorer.score(each.attempt, each.notebook) for each in case.contenders]
+
+    def _store(
+        self, case: Case, submission: SubmittedAssignment, counted: Scored, contender: Contender
+    ) -> None:
+        """The order of these steps loses no hand mark, wherever the process is killed."""
+        history, time = case.history, counted.attempt.first.time
+        (stored,) = submission.notebooks
+        grades = list(stored.grades)
+        history.by_hand.expect(grades, keep_old=False)
+        with self._gradebook.db.no_autoflush:
+            _fill_in(submission, counted, case)
+        history.by_hand.expect(grades, keep_old=True)
+        history.save()
+
+        name, text = self._notebook_name(case).name, nbformat.v4.writes(counted.notebook).encode()
+        write_whole(self._folder("autograded", case) / name, text)
+        submitted.write_timestamp(self._folder("autograded", case), time)
+        self._gradebook.db.commit()
+        history.by_hand.expect(grades, keep_old=False)
+        history.follow_extension("gradebook", submission.extension)
+        history.save()
+
+        submitted.write_copy(
+            self._folder("submitted", case), {name: text} | contender.modules, time
+        )
+        copy = submitted.our_copy(self._course, history.student, history.assignment)
+        history.copy = submitted.digest(copy)
+
+    def _with_scores(
+        self, counted: Scored, submission: SubmittedAssignment, resources: Resources
+    ) -> NotebookNode:
+        """The notebook and the resources, as nbgrader's GetGrades would leave them."""
+        notebook, (stored,) = counted.notebook, submission.notebooks
+        comments = {c.name: c.manual_comment or c.auto_comment for c in stored.comments}
+        for cell in notebook.cells:
+            name = cell.metadata.get("nbgrader", {}).get("grade_id")
+            if name in comments:
+                cell.metadata.nbgrader.comment = comments[name]
+            if name in counted.cells:
+                cell.metadata.nbgrader.score = counted.cells[name].score
+        resources["nbgrader"] |= {
+            "score": counted.mark,
+            "max_score": sum(cell.points for cell in counted.cells.values()),
+            "late_penalty": counted.penalty or 0,
+        }
+        for stage in self._stages.after_saving:
+            notebook, _ = stage(notebook, resources)
+        return notebook
+
+    def _write_page(
+        self,
+        case: Case,
+        counted: Scored,
+        notebook: NotebookNode,
+        resources: Resources,
+        entry: Entry,
+        notes: list[str],
+    ) -> None:
+        totals = resources["nbgrader"] | {"held": entry.held, "unmarked": counted.unmarked}
+        folder, time = self._folder("feedback", case), counted.attempt.first.time
+        submitted.make_releasable(folder, case.secret, time)
+        page = feedback_page(notebook, totals, notes)
+        write_whole(folder / self._notebook_name(case).with_suffix(".html"), page)
+        if case.secret:
+            # `nbgrader generate_feedback` takes it from there.
+            submitted.make_releasable(self._folder("autograded", case), case.secret, time)
+
+    def _folder(self, step: str, case: Case) -> Path:
+        return self._course.folder(step, case.history.assignment, case.history.student)
+
+    @staticmethod
+    def _notebook_name(case: Case) -> Path:
+        return Path(case.prepared.assignment.path.name)
+
+    def _state(self, case: Case, submission: SubmittedAssignment) -> str:
+        """A digest of all that the mark and the page are made from, and of what became of them."""
+        (stored,) = submission.notebooks
+        name = self._notebook_name(case)
+        written = (
+            self._folder("autograded", case) / name,
+            self._folder("feedback", case) / name.with_suffix(".html"),
+        )
+        return storage.digest(
+            [(each.attempt, each.digest, each.arrivals) for each in case.contenders],
+            (case.due, case.notes, case.to_decide, case.history.by_hand.marks),
+            (self._course.config_text, case.prepared.digest, case.secret),
+            sorted(
+                (g.id, g.auto_score, g.manual_score, g.extra_credit, g.needs_manual_grade)
+                for g in stored.grades
+            ),
+            sorted((comment.id, comment.manual_comment) for comment in stored.comments),
+            (submission.timestamp, submission.extension, stored.late_submission_penalty),
+            [path.exists() for path in written],
+        )
 
 
-def _write_timestamp(folder: Path, work: Work) -> None:
-    if work.timestamp:
-        write_whole(folder / "timestamp.txt", f"{work.timestamp.isoformat(' ')} UTC")
-
-
-def _state(inputs: str, submission: SubmittedAssignment, *written: Path) -> str:
-    (notebook,) = submission.notebooks
-    grades = [(g.id, g.auto_score, g.manual_score, g.extra_credit) for g in notebook.grades]
-    comments = [(comment.id, comment.manual_comment) for comment in notebook.comments]
-    lateness = (submission.total_seconds_late, notebook.late_submission_penalty)
-    present = [path.exists() for path in written]
-    return storage.digest(inputs, sorted(grades), sorted(comments), lateness, present)
+def _fill_in(submission: SubmittedAssignment, counted: Scored, case: Case) -> None:
+    (stored,) = submission.notebooks
+    submission.timestamp = counted.attempt.first.time
+    # nbgrader fails on an extension that has no due date to extend.
+    submission.extension = (case.history.extension or None) if case.due else None
+    stored.late_submission_penalty = counted.penalty
+    for grade in stored.grades:
+        cell = counted.cells[grade.name]
+        grade.auto_score, grade.manual_score = cell.auto, cell.ruling.score
+        grade.needs_manual_grade = cell.is_unmarked or bool(cell.ruling.doubt)
+    untouched = {
+        cell.metadata.nbgrader.grade_id
+        for cell in counted.notebook.cells
+        if is_solution(cell) and not is_task(cell)
+        if cell.metadata.nbgrader.get("checksum") == compute_checksum(cell)
+    }
+    for comment in stored.comments:
+        comment.auto_comment = "No response." if comment.name in untouched else None

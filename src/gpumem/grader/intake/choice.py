@@ -6,35 +6,51 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from nbformat import NotebookNode
 from nbgrader.utils import parse_utc
 
+from gpumem.grader import storage
 from gpumem.grader.intake.files import UNOPENED, File, Unpacker, Unreadable
 from gpumem.grader.intake.handins import Handin
-from gpumem.grader.intake.reading import read_cells
+from gpumem.grader.intake.reading import Cell, read_cells
 from gpumem.grader.intake.recognition import Recogniser
 from gpumem.grader.intake.repair import Repaired, Template
+from gpumem.grader.settings import MEGABYTE, Grading
 
 # Copying a folder gives its files nearly the same time, which then says nothing of their order.
 SAME_MOMENT_SECONDS = 60
 LARGEST_MODULE = 1_000_000
+MODULE_NAME = re.compile(r"\w+\.py")
 NOTEBOOK_NAME = re.compile(r"(?i)\.ipynb(\.(txt|json))?$")
 MAY_BE_NOTEBOOK = re.compile(r"(?i)^[^.]*$|\.(txt|json)$|\.ipynb[^.]+$")
 
 
+@dataclass(frozen=True)
+class Text:
+    """A notebook's cells as they were handed in, and the modules that lay beside it."""
+
+    cells: list[Cell]
+    modules: dict[str, bytes]
+
+    @property
+    def key(self) -> str:
+        """Opening, running or saving a notebook does not change it."""
+        typed = [(cell.kind, cell.source.strip()) for cell in self.cells if cell.source.strip()]
+        return storage.digest(typed, sorted(self.modules.items()))[:24]
+
+
 @dataclass
 class Work:
-    path: str
-    notebook: NotebookNode
-    has_answers: bool
-    timestamp: datetime | None = None
-    modules: dict[str, bytes] = field(default_factory=dict)
+    file: File
+    text: Text
+    repaired: Repaired
+    timestamp: datetime | None
     notes: list[str] = field(default_factory=list)
 
 
 @dataclass
 class Sorted:
-    work: dict[str, Work]
+    work: dict[str, list[Work]]
+    """For each assignment, a notebook for each time of hand-in, the latest last."""
     problems: dict[str | None, list[Unreadable]]
     """By the assignment that the file's name points to, if any."""
 
@@ -42,13 +58,15 @@ class Sorted:
 @dataclass
 class Candidate:
     file: File
+    cells: list[Cell]
     repaired: Repaired
     timestamp: datetime | None
 
 
 def sort_out(
-    handin: Handin, recogniser: Recogniser, template: Callable[[str], Template], budget: int
+    handin: Handin, recogniser: Recogniser, template: Callable[[str], Template], settings: Grading
 ) -> Sorted:
+    budget = int(settings.handin_mb * MEGABYTE)
     unpacker = Unpacker(budget)
     files = list(unpacker.flatten(handin.files))
     failures = unpacker.problems
@@ -63,9 +81,9 @@ def sort_out(
             cells = read_cells(unpacker.read(file), file.path)
             if not (parts := recogniser.split(cells, file.path)):
                 raise Unreadable("unrelated-file", f"{file.path} is no notebook of this course.")
-            stamp = _timestamp(file, handin)
+            stamp = settings.to_utc(file.submitted) if file.submitted else _timestamp(file, handin)
             for name, own in parts.items():
-                candidates[name].append(Candidate(file, template(name).repair(own), stamp))
+                candidates[name].append(Candidate(file, own, template(name).repair(own), stamp))
         except Unreadable as problem:
             if named:
                 failures.append((file, problem))
@@ -80,7 +98,7 @@ def sort_out(
     if not (candidates or problems or strays) and files:
         problems[None].append(_no_notebook(files))
     problems |= {name: [_no_notebook(own)] for name, own in strays.items()}
-    work = {name: _latest(found, files, unpacker) for name, found in candidates.items()}
+    work = {name: _one_for_each_time(found, files, unpacker) for name, found in candidates.items()}
     return Sorted(work, problems)
 
 
@@ -120,25 +138,32 @@ def _version(path: str) -> tuple[bool, list[int]]:
     return not copied, [int(number) for number in counters]
 
 
+def _one_for_each_time(found: list[Candidate], files: list[File], unpacker: Unpacker) -> list[Work]:
+    """Whether an earlier try counts depends on the due date, so none is dropped here."""
+    by_time: dict[datetime, list[Candidate]] = defaultdict(list)
+    for candidate in found:
+        by_time[candidate.timestamp or datetime.min].append(candidate)
+    return [_latest(by_time[time], files, unpacker) for time in sorted(by_time)]
+
+
 def _latest(candidates: list[Candidate], files: list[File], unpacker: Unpacker) -> Work:
     pool = [candidate for candidate in candidates if candidate.repaired.has_work] or candidates
-    stamped = max(candidate.timestamp or datetime.min for candidate in pool)
-    pool = [candidate for candidate in pool if (candidate.timestamp or datetime.min) == stamped]
     newest = max(candidate.file.modified for candidate in pool)
     pool = [c for c in pool if newest - c.file.modified < SAME_MOMENT_SECONDS]
     chosen = max(pool, key=lambda c: (_version(c.file.path), c.file.modified, c.file.path))
-    repaired = chosen.repaired
-    work = Work(chosen.file.path, repaired.notebook, repaired.has_work, chosen.timestamp)
-    if not work.has_answers:
-        work.notes.append(f"{work.path} holds no answers. Was it saved before it was handed in?")
+    path, has_answers = chosen.file.path, chosen.repaired.has_work
+    notes, modules = [], {}
+    if not has_answers:
+        notes.append(f"{path} holds no answers. Was it saved before it was handed in?")
     if others := [c.file.path for c in candidates if c is not chosen]:
-        why = ", the latest with answers" if work.has_answers else ""
-        work.notes.append(f"Graded {work.path}{why}; not {', '.join(others)}.")
+        why = ", the latest with answers" if has_answers else ""
+        notes.append(f"Graded {path}{why}; not {', '.join(others)}.")
     for file in files:
         beside = file.parts[:-1] == chosen.file.parts[:-1]
-        if beside and re.fullmatch(r"\w+\.py", file.name) and file.size <= LARGEST_MODULE:
+        same_try = file.submitted == chosen.file.submitted
+        if beside and same_try and MODULE_NAME.fullmatch(file.name) and file.size <= LARGEST_MODULE:
             try:
-                work.modules[file.name] = unpacker.read(file)
+                modules[file.name] = unpacker.read(file)
             except Unreadable as problem:
-                work.notes.append(str(problem))
-    return work
+                notes.append(str(problem))
+    return Work(chosen.file, Text(chosen.cells, modules), chosen.repaired, chosen.timestamp, notes)

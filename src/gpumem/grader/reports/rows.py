@@ -6,6 +6,7 @@ from pathlib import Path
 
 from nbgrader.api import Gradebook, SubmittedAssignment
 
+from gpumem.grader.failures import unfinished_note
 from gpumem.grader.intake.roster import Person
 from gpumem.grader.ledger import GRADED, MISSING, NOT_GRADED, Entry, Ledger
 
@@ -47,8 +48,11 @@ def read_rows(root: Path, gradebook: Gradebook) -> list[Row]:
         details = (student.first_name, student.last_name, student.email)
         person = people.get(student.id) or Person(student.id, *(text or "" for text in details))
         listed = student.id in roster if roster else None
+        unfinished = ledger.unfinished(student.id)
         for assignment in assignments:
             entry = ledger.entry(student.id, assignment.name)
+            if unfinished:
+                entry = Entry(NOT_GRADED, notes=[unfinished_note(unfinished)])
             known = (person, listed, assignment.name, assignment.max_score)
             if (submission := submissions.get((student.id, assignment.name))) is None:
                 rows.append(Row(*known, entry or Entry(), duedate=assignment.duedate))
@@ -65,7 +69,11 @@ def _autograded(submission: SubmittedAssignment) -> Entry:
     """nbgrader's own autograde makes the submission before it looks for the notebook."""
     grades = [grade for notebook in submission.notebooks for grade in notebook.grades]
     if any(grade.auto_score is not None or grade.manual_score is not None for grade in grades):
-        return Entry(GRADED)
+        unmarked = (g for g in grades if g.auto_score is None and g.manual_score is None)
+        names = ", ".join(grade.name for grade in unmarked if grade.max_score)
+        return Entry(
+            GRADED, to_decide=[f"Not marked yet: {names}."] if names else [], held=bool(names)
+        )
     note = "nbgrader autograde found no notebook of the right name, or failed. Try `gpumem grade`."
     return Entry(NOT_GRADED, notes=[note])
 

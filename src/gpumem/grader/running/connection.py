@@ -21,6 +21,10 @@ REPLY_MARGIN = 20_000_000
 class Stopped(Exception):
     """The process is of no further use. The message completes "This cell ..."."""
 
+    def __init__(self, message: str, by_clock: bool = False) -> None:
+        super().__init__(message)
+        self.by_clock = by_clock
+
 
 class Connection:
     def __init__(self, launcher: Launcher, limits: Limits, plots: bool) -> None:
@@ -33,6 +37,7 @@ class Connection:
         self.last_seconds = 0.0
         """What the last request cost: processor time, which does not depend on the machine's load,
         or a share of the time that it waited."""
+        self.last_processor_seconds = 0.0
 
     def close(self) -> None:
         self._launcher.end()
@@ -60,9 +65,13 @@ class Connection:
                 line = self._lines.get(timeout=POLL_SECONDS)
             self._inspect()
             waited = (time.monotonic() - began) / WAITING_FACTOR
-            self.last_seconds = max(sum(self._processor.values()) - used, waited)
-            if line is None and self.last_seconds > seconds:
+            self.last_processor_seconds = sum(self._processor.values()) - used
+            self.last_seconds = max(self.last_processor_seconds, waited)
+            if line is None and self.last_processor_seconds > seconds:
                 raise Stopped(f"did not end within its {seconds:g} s. Is a loop endless?")
+            if line is None and waited > seconds:
+                limit = f"{seconds * WAITING_FACTOR:g} s by the clock"
+                raise Stopped(f"did not end within {limit}. Does it wait for something?", True)
         try:
             reply = json.loads(line)
         except (ValueError, RecursionError):

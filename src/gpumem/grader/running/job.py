@@ -65,6 +65,9 @@ class Run:
     """For each step, in nbformat's form."""
     unprotected: str = ""
     """Why there was no sandbox, if there was none."""
+    by_clock: bool = False
+    """A cell was stopped by the clock, and not for the processor time that it used. The machine
+    may be at fault, so this is no result to keep."""
 
 
 @cache

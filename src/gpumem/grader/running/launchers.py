@@ -93,19 +93,23 @@ class ForkingLauncher(Launcher):
 
     def __init__(self, scratch_bytes: int, hidden: tuple[str, ...]) -> None:
         super().__init__()
-        self._prefix = [] if sandbox.obstacle() else sandbox.command(scratch_bytes, hidden)
+        self._scratch_bytes, self._hidden = scratch_bytes, hidden
         self._own: set[int] = set()
 
     def _start(self) -> None:
-        if not self._prefix:
+        if not sandbox.support().limits_scratch:
             self.scratch = Path(tempfile.mkdtemp(prefix="gpumem-"))
-        scratch = self.scratch or Path(sandbox.SCRATCH)
+        if self.scratch and sandbox.obstacle():
+            prefix, scratch = [], self.scratch
+        else:
+            prefix = sandbox.command(self.scratch or self._scratch_bytes, self._hidden)
+            scratch = Path(sandbox.SCRATCH)
         self._control, theirs = socket.socketpair()
         program = ["-m", "gpumem.grader.running.server", str(theirs.fileno()), str(scratch)]
         with tempfile.TemporaryFile() as log:
             with theirs:
                 self.process = subprocess.Popen(
-                    [*self._prefix, sys.executable, "-P", *program],
+                    [*prefix, sys.executable, "-P", *program],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

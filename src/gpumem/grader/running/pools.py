@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from gpumem.errors import UserError
+from gpumem.grader.running import sandbox
 from gpumem.grader.running.job import Job, Run
 from gpumem.grader.running.runner import Runner
 
@@ -21,11 +22,11 @@ _thread = threading.local()
 
 def run_job(job: Job, runners: "queue.SimpleQueue[Runner] | None" = None) -> Run:
     """Each thread, here or in a Dask worker, keeps a warm runner, which ends when it does."""
-    sandbox = (job.limits.scratch_bytes, job.hidden)
-    if getattr(_thread, "sandbox", None) != sandbox:
+    confinement = (job.limits.scratch_bytes, job.hidden)
+    if getattr(_thread, "confinement", None) != confinement:
         if hasattr(_thread, "runner"):
             _thread.runner.launcher.close()
-        _thread.runner, _thread.sandbox = Runner(job), sandbox
+        _thread.runner, _thread.confinement = Runner(job), confinement
         if runners:
             runners.put(_thread.runner)
     return _thread.runner.run(job)
@@ -35,6 +36,8 @@ def run_job(job: Job, runners: "queue.SimpleQueue[Runner] | None" = None) -> Run
 class Pool:
     submit: Callable[[Job], Future[Run]]
     width: Callable[[], int]
+    warnings: list[str]
+    """For each kind of machine in it that has no sandbox: why, and what to do."""
 
     def run(self, jobs: Iterable[tuple[Label, Job | None]]) -> Iterator[tuple[Label, Outcome]]:
         """Results as they finish. Only a few jobs are held at a time, so that memory stays flat.
@@ -62,8 +65,9 @@ class Pool:
 def local_pool(jobs: int) -> Iterator[Pool]:
     runners: queue.SimpleQueue[Runner] = queue.SimpleQueue()
     executor = ThreadPoolExecutor(jobs)
+    warnings = [warning] if (warning := sandbox.warning()) else []
     try:
-        yield Pool(lambda job: executor.submit(run_job, job, runners), lambda: jobs)
+        yield Pool(lambda job: executor.submit(run_job, job, runners), lambda: jobs, warnings)
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         started = [runners.get() for _ in range(runners.qsize())]
@@ -89,4 +93,5 @@ def dask_pool(address: str) -> Iterator[Pool]:
         yield Pool(
             lambda job: executor.submit(run_job, job),
             lambda: max(2, sum(client.nthreads().values())),
+            [f"On a worker: {text}" for text in set(client.run(sandbox.warning).values()) if text],
         )

@@ -29,7 +29,8 @@ class Runner:
         files = _encode(job.student_files | job.course_files)
         outputs: dict[int, list[Output]] = {}
         stopped: dict[int, str] = {}
-        left = job.limits.notebook_seconds
+        left = processor_left = job.limits.notebook_seconds
+        by_clock = False
         while left > 0 and len(outputs | stopped) < len(job.steps):
             with closing(self._connect(job, files)) as connection:
                 for index, step in enumerate(job.steps):
@@ -40,15 +41,18 @@ class Runner:
                         outputs[index] = _run_step(connection, step, job)
                     except Stopped as stop:
                         stopped[index] = str(stop)
+                        by_clock |= stop.by_clock
                         break
                     finally:
                         left -= connection.last_seconds
+                        processor_left -= connection.last_processor_seconds
+        by_clock |= len(outputs | stopped) < len(job.steps) and processor_left > 0
         unreached = f"was not run: the notebook had used up its {job.limits.notebook_seconds:g} s."
         for index in range(len(job.steps)):
             if index in stopped or index not in outputs:
                 outputs[index] = [_stop_output(stopped.setdefault(index, unreached))]
         ordered = [outputs[index] for index in range(len(job.steps))]
-        return Run(ordered, self._unprotected)
+        return Run(ordered, self._unprotected, by_clock)
 
     def cancel(self) -> None:
         """Makes a run in another thread end now, with an exception."""

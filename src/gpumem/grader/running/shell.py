@@ -62,6 +62,8 @@ class Shell(InteractiveShell):
     written = printed = inputs = 0
     allowance = float("inf")
     in_test = False
+    unattended = True
+    """Nobody is there to run a cell that is missing, so the extension leaves errors as they are."""
 
     def prepare(self) -> None:
         for magic in ("pip", "conda", "mamba", "micromamba", "uv", "debug", "pdb"):

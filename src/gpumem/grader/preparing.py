@@ -1,0 +1,61 @@
+"""Makes each assignment ready to grade, when the first hand-in needs it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from nbgrader.api import Gradebook
+
+from gpumem.errors import UserError
+from gpumem.grader import storage
+from gpumem.grader.check_files import check_files
+from gpumem.grader.course import Assignment, Course
+from gpumem.grader.intake.repair import Template
+from gpumem.grader.preprocessors import load_template
+from gpumem.grader.running.job import CARD
+
+
+@dataclass(frozen=True)
+class Prepared:
+    assignment: Assignment
+    template: Template
+    files: dict[str, bytes]
+    """What goes into the scratch folder of each hand-in."""
+    due: datetime | None
+    digest: str
+    """Of all in the assignment that bears on a mark or a page."""
+
+
+class Assignments:
+    def __init__(
+        self, course: Course, gradebook: Gradebook, sources: dict[str, Assignment]
+    ) -> None:
+        self._course, self._gradebook = course, gradebook
+        self.sources = sources
+        self._prepared: dict[str, Prepared] = {}
+        for name in course.config.Reweight.get("points", {}):
+            if name.partition("/")[0] not in sources:
+                raise UserError(f"c.Reweight.points names {name}, but there is no such episode.")
+
+    def __getitem__(self, name: str) -> Prepared:
+        if name not in self._prepared:
+            self._prepared[name] = self._prepare(self.sources[name])
+        return self._prepared[name]
+
+    def _prepare(self, assignment: Assignment) -> Prepared:
+        course, name = self._course, assignment.name
+        course.generate(assignment)
+        self._gradebook.db.expire_all()
+        template = load_template(course.directory, self._gradebook, name)
+        files = dict(course.support_files(assignment)) | check_files(template.repair([]).notebook)
+        files[CARD] = course.card(name).read_bytes()
+        due = self._gradebook.find_assignment(name).duedate
+        return Prepared(assignment, template, files, due, storage.digest(assignment.source))
+
+
+def find_episode(text: str, names: Collection[str]) -> str:
+    """By its name, or by the number that starts it."""
+    meant = [name for name in names if name.partition("-")[0].lstrip("0") == text.lstrip("0")]
+    if text not in names and len(meant) != 1:
+        raise UserError(f"The episode {text} is not one of {', '.join(names)}.")
+    return text if text in names else meant[0]
