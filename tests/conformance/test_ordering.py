@@ -46,8 +46,13 @@ COVERED = {
     "slow X, record X, follow 0, work A, sync A": True,
     "slow X, record X, follow 0, sync A": False,
     "slow X, follow Y, record X, work Y, sync Y": False,
-    "slow 0, follow A, sync A": True,
-    "record X, slow 0, follow A, sync A": True,
+    "slow 0, follow A, sync A": False,
+    "record X, slow 0, follow A, sync A": False,
+    "slow 0, work X, record X, follow A, sync A": False,
+    "slow 0, follow A, work A, sync A": True,
+    "slow A, follow 0, work B, sync B": False,
+    "slow A, work X, record X, follow 0, work B, sync B": False,
+    "slow A, follow 0, sync 0": True,
 }
 
 

@@ -254,13 +254,15 @@ def test_an_atomic_on_one_axis_converts_its_index_and_its_value(cuda, index):
     assert [counts.tolist(), largest.tolist(), taken.tolist()] == expected
 
 
-def test_an_atomic_on_two_axes_takes_no_float(cuda):
+def test_an_atomic_on_two_axes_converts_both_indices(cuda):
     @cuda.jit
-    def tally(counts):
-        cuda.atomic.add(counts, (0, 1.0), 1)
+    def tally(counts, column):
+        cuda.atomic.add(counts, (True, column), 1)
+        cuda.atomic.add(counts, (column - 2, -column), 5)
 
-    with pytest.raises(Exception, match="integer indices|float64|double"):
-        tally[1, 1](np.zeros((2, 2), np.int32))
+    counts = np.zeros((2, 3), np.int32)
+    tally[1, 2](counts, 2.75)
+    assert counts.tolist() == [[0, 10, 0], [0, 0, 2]]
 
 
 def test_a_counter_with_no_atomic_loses_most_of_its_updates(cuda):

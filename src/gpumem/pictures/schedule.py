@@ -75,7 +75,7 @@ def schedule(trace: Trace, since: int) -> Schedule:
                 marks[event.cuda_event] = ends.latest[event.stream] = ready(event.stream)
             case StreamWaitsForEvent():
                 recorded = marks.get(event.cuda_event, 0.0)
-                ends.latest[event.stream] = max(ready(event.stream), recorded)
+                ends.latest[event.stream] = max([recorded, *ends.ahead_of_event_wait(event.stream)])
             case Wait(stream=int(stream)):
                 until = max(ends.awaited_with(stream), default=0.0)
             case Wait(cuda_event=int(mark)):

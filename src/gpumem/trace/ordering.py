@@ -81,7 +81,8 @@ class Ordering:
             self._cuda_events[event.cuda_event] = self._enqueue(event.number, event.stream).clock
         elif isinstance(event, StreamWaitsForEvent):
             recorded = self._cuda_events.get(event.cuda_event, {})
-            self._streams.latest[event.stream] = _join(self._ahead_of(event.stream), recorded)
+            ahead = self._streams.ahead_of_event_wait(event.stream)
+            self._streams.latest[event.stream] = _join(recorded, *ahead)
         elif isinstance(event, Wait) and event.stream is not None:
             self._host_learns(*self._streams.awaited_with(event.stream))
         elif isinstance(event, Wait) and event.cuda_event is not None:
@@ -90,12 +91,8 @@ class Ordering:
             self.all_complete(event.number)
         return None
 
-    def _ahead_of(self, stream: int) -> Clock:
-        """What must be complete before the next thing in this stream starts."""
-        return _join(self._host, *self._streams.ahead_of(stream))
-
     def _enqueue(self, number: int, stream: int) -> Stamp:
-        clock = self._streams.latest[stream] = self._ahead_of(stream)
+        clock = self._streams.latest[stream] = _join(self._host, *self._streams.ahead_of(stream))
         clock[stream] = number
         return Stamp(number, stream, self._floor, clock)
 

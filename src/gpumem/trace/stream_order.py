@@ -37,6 +37,13 @@ class StreamOrder(Generic[T]):
             return self._latest_of(stream)
         return self._latest_of(stream, DEFAULT_STREAM)
 
+    def ahead_of_event_wait(self, stream: int) -> list[T]:
+        """What a stream's wait for an event follows, besides the event.
+
+        That wait is no work, so it does not order the default stream against the blocking ones.
+        """
+        return self._latest_of(stream)
+
     def awaited_with(self, stream: int) -> list[T]:
         """What the host waits for when it synchronises this stream.
 

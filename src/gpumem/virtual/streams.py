@@ -103,9 +103,12 @@ class Queue:
         return self.events[handle]
 
     def issue(self, stream: Stream, operation: Operation, cost: float = CALL_SECONDS) -> Operation:
+        operation.after += self._order.ahead_of(stream.handle)
+        return self._append(stream, operation, cost)
+
+    def _append(self, stream: Stream, operation: Operation, cost: float) -> Operation:
         self.now += cost
         operation.outcome.issued = self.now
-        operation.after += self._order.ahead_of(stream.handle)
         operation.number, operation.stream = self.issued, stream.handle
         self.issued += 1
         self.pending[operation.number] = self._order.latest[stream.handle] = operation
@@ -119,7 +122,8 @@ class Queue:
         event.marks = [self.issue(stream, Operation())]
 
     def wait_for_event(self, stream: Stream, event: Event) -> None:
-        self.issue(stream, Operation(after=[*event.marks]))
+        ahead = [*event.marks, *self._order.ahead_of_event_wait(stream.handle)]
+        self._append(stream, Operation(after=ahead), CALL_SECONDS)
 
     def milliseconds(self, start: Event, end: Event) -> float:
         if not all(event.timing and event.marks for event in (start, end)):

@@ -4,10 +4,10 @@ import functools
 from typing import Any
 
 from llvmlite import ir
-from numba.core import types
+from numba.core import cgutils, types
 
 from gpumem.virtual.kernel.frontend import arrays
-from gpumem.virtual.kernel.frontend.builder import word
+from gpumem.virtual.kernel.frontend.builder import I64, word
 from gpumem.virtual.kernel.frontend.callables import OPERATIONS, Operand, Plan, operation, require
 from gpumem.virtual.kernel.frontend.numbers import extreme
 from gpumem.virtual.kernel.native import layout
@@ -60,10 +60,9 @@ def _atomic(name: str, array: types.Type, index: types.Type, *values: types.Type
     require(array.mutable, f"{title} cannot change a global NumPy array.")
     allowed = ", ".join(map(str, _ELEMENTS[name]))
     require(array.dtype in _ELEMENTS[name], f"{title} works on {allowed}, not {array.dtype}.")
-    # numba-cuda converts a 1-D array's index as it does the value, but takes a tuple as it is.
-    converts = array.ndim == 1 and _is_real(index)
-    named = converts or arrays.names_element(array, index)
-    require(named, f"{title} needs {array.ndim} integer indices.")
+    indices = arrays.index_types(index)
+    named = len(indices) == array.ndim and all(map(_is_real, indices))
+    require(named, f"{title} needs a number as the index for each axis of {array}.")
     require(all(map(_is_real, values)), f"{title} takes a real number.")
 
     def emit(lowering: Any, target: Operand, position: Operand, *operands: Operand) -> Any:
@@ -75,9 +74,12 @@ def _atomic(name: str, array: types.Type, index: types.Type, *values: types.Type
         program.locks |= locks
         given = [lowering.cast(operand, array.dtype) for operand in operands]
         mode = layout.MONOTONE if locks or name in _MONOTONE else layout.ATOMIC
-        if converts:
-            position = Operand(lowering.cast(position, types.intp), types.intp)
-        element = arrays.locate(lowering, target, position)
+        # Unlike a subscript, an atomic converts its indices, so a float will do.
+        whole = [lowering.cast(each, types.intp) for each in lowering.items(position)]
+        packed = cgutils.pack_array(builder, whole, I64)
+        element = arrays.locate(
+            lowering, target, Operand(packed, types.UniTuple(types.intp, len(whole)))
+        )
         pointer = lowering.access(element, given[0].type, mode, layout.NO_READ * (name == "exch"))
         old = builder.load(pointer, align=1)
         builder.store(_combine(builder, name, array.dtype, old, *given), pointer, align=1)
