@@ -1,10 +1,12 @@
 """An episode's code cells: which one defines a name, and how a student can find it."""
 
 import ast
+import functools
 import re
 from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 
+from gpumem.course import directives, location, manifest
 from gpumem.course import episode as episodes
 from gpumem.course.episode import Code, Episode, Exercise
 from gpumem.course.names import names_in
@@ -26,10 +28,7 @@ class Cell:
 
     @property
     def defines(self) -> frozenset[str]:
-        source = self.block.source
-        if source.startswith(VIRTUAL):
-            return frozenset()
-        return names_in(source).binds | ({"gpumem"} if source.startswith(LOAD) else set())
+        return defines(self.block.source)
 
     @property
     def needs(self) -> frozenset[str]:
@@ -37,7 +36,7 @@ class Cell:
 
     @property
     def reads(self) -> tuple[str, ...]:
-        return getattr(self.block, "reads", ())
+        return self.block.reads if isinstance(self.block, Code) else ()
 
 
 class Lesson:
@@ -48,15 +47,22 @@ class Lesson:
             for block in section.blocks:
                 if isinstance(block, Code | Exercise):
                     self.cells.append(Cell(block, _describe(episode, section.heading, block)))
-        self._by_code = {_code_of(cell.block.source): cell for cell in self.cells}
+        lessons_own = (cell for cell in self.cells if isinstance(cell.block, Code))
+        self._by_code = {_code_of(cell.block.source): cell for cell in lessons_own}
 
     def find(self, source: str) -> Cell | None:
-        """The cell that has this code, whatever its layout and comments."""
+        """The given cell or demonstration that has this code, whatever its layout and comments."""
         return self._by_code.get(_code_of(source))
 
     def defining(self, name: str, before: Cell | None = None) -> Cell | None:
-        """The last cell above `before` that defines a name or, with none given, the first."""
-        cells = reversed(self.cells[: self.cells.index(before)]) if before else self.cells
+        """The last cell above `before` that defines a name.
+
+        With no `before` it is the first, and a demonstration only if no other cell does.
+        """
+        if before:
+            cells = self.cells[: self.cells.index(before)][::-1]
+        else:
+            cells = sorted(self.cells, key=lambda cell: cell.is_demonstration)
         return next((cell for cell in cells if name in cell.defines), None)
 
     def to_run(
@@ -85,6 +91,46 @@ class Lesson:
         return [cell for cell in between if cell.is_demonstration and name in cell.needs]
 
 
+def recognise(sources: Collection[str], file: str = "") -> Lesson | None:
+    """The lesson that most of these cells are from, unless two have an equal claim.
+
+    The name of the notebook's file counts as one cell more.
+    """
+    claims = {}
+    for lesson in _lessons():
+        # Answer, check and catch-up cells hold an address such as "03-copies/upload".
+        own = [text for text in sources if lesson.find(text) or f"{lesson.name}/" in text]
+        claims[lesson] = len(own) + (file == lesson.name)
+    most = max(claims.values(), default=0)
+    best = [lesson for lesson, claim in claims.items() if claim == most]
+    return best[0] if most and len(best) == 1 else None
+
+
+def _lessons() -> list[Lesson]:
+    try:
+        return [Lesson(episodes.load(entry.name)) for entry in manifest.load().episodes]
+    except UserError:
+        return []  # An exam is released without its source.
+
+
+def may_read(source: str) -> bool:
+    """Whether some episode has this cell with a `:reads:`. It is much quicker than loading them."""
+    texts = (path.read_text(encoding="utf-8") for path in location.source().glob("episodes/*.md"))
+    return any(_code_of(source) in _reading_cells(text) for text in texts if "\n:reads:" in text)
+
+
+@functools.lru_cache(maxsize=32)
+def _reading_cells(markdown: str) -> set[str]:
+    fences = (piece for piece in directives.split(markdown) if not isinstance(piece, str))
+    return {_code_of(fence.body) for fence in fences if fence.option("reads")}
+
+
+def defines(source: str) -> frozenset[str]:
+    if source.startswith(VIRTUAL):
+        return frozenset()
+    return names_in(source).binds | ({"gpumem"} if source.startswith(LOAD) else set())
+
+
 def needs(source: str) -> frozenset[str]:
     """The names that a cell uses and leaves to other cells to define."""
     names = names_in(source.removeprefix(VIRTUAL))
@@ -97,8 +143,8 @@ def not_run(episode: str, name: str, defined: Collection[str]) -> str:
         lesson = Lesson(episodes.load(episode))
     except UserError:
         return ""  # An exam is released without its source.
-    cell = next((c for c in lesson.cells if name in c.defines and not c.is_demonstration), None)
-    if cell is None:
+    cell = lesson.defining(name)
+    if cell is None or cell.is_demonstration:
         return ""
     return f"{undefined([name])} {run_first(lesson.to_run(cell, defined))}"
 
@@ -107,11 +153,11 @@ def undefined(names: Sequence[str]) -> str:
     return f"{quoted(names)} {'is' if len(names) == 1 else 'are'} not defined yet."
 
 
-def run_first(cells: Sequence[Cell]) -> str:
+def run_first(cells: Sequence[Cell], verb: str = "Run") -> str:
     if len(cells) == 1:
-        return f"Run {cells[0].description}, then this cell again."
+        return f"{verb} {cells[0].description}, then run this cell again."
     steps = [f"{number}. {cell.description}" for number, cell in enumerate(cells, 1)]
-    return "\n".join(["Run these in order, then this cell again:", *steps])
+    return "\n".join([f"{verb} these in order, then run this cell again:", *steps])
 
 
 def quoted(names: Iterable[str]) -> str:
@@ -131,6 +177,7 @@ def _describe(episode: Episode, heading: str, block: Code | Exercise) -> str:
     return f"the cell {place} with `{line}`"
 
 
+@functools.lru_cache(maxsize=2048)
 def _code_of(source: str) -> str:
     magics_quoted = re.sub(r"^%.*", lambda magic: repr(magic[0].strip()), source, flags=re.M)
     try:

@@ -10,15 +10,14 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 
 from gpumem import session, watch
+from gpumem.course.lesson import LOAD
 from gpumem.errors import UserError
 from gpumem.host import cells as places
-from gpumem.notebook import messages
+from gpumem.notebook import guide, messages
 from gpumem.notebook.cells import cells
-from gpumem.notebook.tracebacks import show_trimmed
 from gpumem.notebook.virtual_cell import run_virtual
 from gpumem.trace.events import STICKY
 
-TRIMMED = (Exception, KeyboardInterrupt)
 FACADES = {"numba.cuda": session.cuda, "cuda.bindings.runtime": session.cudart}
 
 
@@ -30,8 +29,12 @@ class Extension:
 
     def before_cell(self, info: Any = None) -> None:
         cells.begin(self._gpu)
+        if info and (info.raw_cell or "").startswith(LOAD):
+            # IPython would suggest %reload_ext, which throws away the GPU and all its memory.
+            self._shell.extension_manager.loaded.discard("gpumem")
 
     def after_cell(self, result: Any = None) -> None:
+        self._shell.extension_manager.loaded.add("gpumem")
         watch.end_cell()
         gpu, stretch = self._gpu, cells.running
         # A cell with no CUDA call can still lose an address.
@@ -71,6 +74,16 @@ _loaded: list[Extension] = []
 
 
 def load_ipython_extension(shell: InteractiveShell) -> None:
+    if not _loaded:
+        _start(shell)
+    for name, value in list(shell.user_ns.items()):
+        if isinstance(value, ModuleType) and value.__name__ in FACADES:
+            shell.user_ns[name] = FACADES[value.__name__]
+    shell.user_ns.setdefault("gpumem", sys.modules["gpumem"])
+    print(f"gpumem: {session.current().title}")
+
+
+def _start(shell: InteractiveShell) -> None:
     try:
         gpu = session.start()
     except UserError as error:
@@ -81,14 +94,8 @@ def load_ipython_extension(shell: InteractiveShell) -> None:
     shell.events.register("post_run_cell", extension.after_cell)
     magic = update_wrapper(partial(run_virtual, shell), run_virtual)
     shell.register_magic_function(no_var_expand(magic), "cell", "virtual")
-    if not shell.custom_exceptions:
-        shell.set_custom_exc(TRIMMED, show_trimmed)
-    for name, value in list(shell.user_ns.items()):
-        if isinstance(value, ModuleType) and value.__name__ in FACADES:
-            shell.user_ns[name] = FACADES[value.__name__]
-    shell.user_ns.setdefault("gpumem", sys.modules["gpumem"])
+    shell.extension_manager.load_extension(guide.__name__)
     extension.before_cell()
-    print(f"gpumem: {gpu.title}")
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
@@ -96,7 +103,6 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
     shell.events.unregister("pre_run_cell", extension.before_cell)
     shell.events.unregister("post_run_cell", extension.after_cell)
     extension.stop_following()
-    if shell.custom_exceptions == TRIMMED:
-        shell.set_custom_exc((), None)
+    shell.extension_manager.unload_extension(guide.__name__)
     cells.running = cells.last_with_calls = None
     session.stop()

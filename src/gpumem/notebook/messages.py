@@ -28,6 +28,11 @@ def show_alert(text: str) -> None:
     _show(text, message_html(text), palette.MISTAKE)
 
 
+def show_advice(text: str) -> None:
+    """Something to do before going on. Nothing is wrong with the cell that it is under."""
+    _show(text, message_html(text), palette.RULE)
+
+
 def show_note(text: str) -> None:
     _show(text, f'<span style="opacity:0.8">{message_html(text)}</span>', palette.RULE)
 

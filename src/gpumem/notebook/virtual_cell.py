@@ -12,7 +12,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from IPython.display import display
 
 from gpumem import session
-from gpumem.notebook import messages
+from gpumem.notebook import guide, messages
 from gpumem.notebook.cells import cells
 
 
@@ -68,4 +68,5 @@ def _describe(error: Exception, filename: str) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [frame.lineno for frame in frames if frame.filename == filename]
     place = f" at line {lines[-1]}" if lines else ""
-    return f"The cell stopped{place}. {type(error).__name__}: {str(error).strip()}"
+    reason = guide.about_error(error) or f"{type(error).__name__}: {str(error).strip()}"
+    return f"The cell stopped{place}. {reason}"
