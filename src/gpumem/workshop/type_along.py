@@ -7,12 +7,13 @@ from nbformat import NotebookNode, v4
 
 from gpumem.builder import notebooks
 from gpumem.course import episode as episodes
-from gpumem.course.episode import Code, Episode, Exercise, Section
+from gpumem.course.directives import Directive
+from gpumem.course.episode import Block, Code, Episode, Exercise, Section
 from gpumem.errors import UserError
 
 
 def notebook(name: str) -> NotebookNode:
-    """Headings, prompts and empty cells. Given and ready cells, and exercises, stay as they are."""
+    """Headings, prompts and empty cells, with the ready cells written, and what exercises need."""
     episode = episodes.load(name)
     cells = []
     for section in episode.sections:
@@ -23,9 +24,14 @@ def notebook(name: str) -> NotebookNode:
                     notebooks.text(f"**{label(episode, block)}** {prompt(section, block)}")
                 )
                 cells.append(v4.new_code_cell(block.source if is_ready(section, block) else ""))
-            elif isinstance(block, Code | Exercise) or not section.name:
+            elif _is_kept(block) or not section.name:
                 cells += map(notebooks.for_student, notebooks.block_cells(episode, block))
     return notebooks.links_beside(notebooks.new_notebook(episode.name, cells))
+
+
+def _is_kept(block: Block) -> bool:
+    is_reference = isinstance(block, Directive) and block.kind == "keep"
+    return is_reference or isinstance(block, Code | Exercise)
 
 
 def _top(episode: Episode, section: Section) -> str:
