@@ -1,20 +1,37 @@
 """`gpumem.catch_up`: brings a kernel to a named point of an episode."""
 
+from collections.abc import Collection, Iterable, Mapping
 from html import escape
 
 from IPython import get_ipython
-from IPython.display import HTML, display
+from IPython.display import display
 from IPython.utils.capture import capture_output
 
+from gpumem.checks.result import message_html
 from gpumem.course import episode as episodes
 from gpumem.course.episode import Code, Episode
+from gpumem.course.lesson import defines, quoted
 from gpumem.errors import UserError
+from gpumem.findings.kinds.bad_free import FREED_BY
+from gpumem.host import variables
+from gpumem.session.active import Gpu
+from gpumem.session.active import stack as gpus
+from gpumem.trace.events import STICKY
+from gpumem.trace.memory import MemoryState
+from gpumem.units import counted
+
+
+class NotCaughtUp(UserError):
+    def _render_traceback_(self) -> list[str]:
+        """IPython shows this in place of a traceback."""
+        return [f"Not caught up. {self}"]
 
 
 def catch_up(point: str) -> None:
     """Run the lesson's own cells up to a point such as "03-copies/directions".
 
-    No cell of your notebook is changed, and no exercise is answered for you.
+    No cell of your notebook is changed, and no exercise is answered for you. Variables that the
+    lesson sets are replaced and listed, and memory that only they pointed to is freed.
     """
     shell = get_ipython()
     if shell is None:
@@ -22,23 +39,72 @@ def catch_up(point: str) -> None:
     name, _, section = str(point).partition("/")
     episode = episodes.load(name)
     cells = cells_before(episode, section)
+    namespace = shell.user_ns
+    before = {name: namespace[name] for cell in cells for name in defines(cell) & namespace.keys()}
+    freed = 0
+    if gpus:
+        _refuse_if_stuck(gpus[-1])
+        freed = _free_what_only_these_hold(before, namespace, gpus[-1])
     for source in cells:
         with capture_output():
             outcome = shell.run_cell(source)
-        if not outcome.success:
-            raise UserError(
-                f"Catching up stopped at this cell:\n\n{source}\n\n{outcome.error_in_exec}\n\n"
-                "A fault in an earlier kernel sticks to the GPU. "
+        if error := outcome.error_before_exec or outcome.error_in_exec:
+            raise NotCaughtUp(
+                f"It stopped at this cell:\n\n{source}\n\n{type(error).__name__}: {error}\n\n"
                 "Restart the kernel, which keeps your cells, and try again."
-            ) from None
-    listing = escape("\n\n".join(cells))
-    display(
-        HTML(
-            f"<b>✓ Caught up to {escape(episode.name)}/{escape(section)}.</b> Your cells are as "
-            "you left them; run your answers again if the kernel was restarted."
-            f"<details><summary>The code that ran</summary><pre>{listing}</pre></details>"
+            )
+    replaced = sorted(name for name, old in before.items() if namespace.get(name) is not old)
+    _announce(f"{episode.name}/{section}", cells, replaced, freed)
+
+
+def _refuse_if_stuck(gpu: Gpu) -> None:
+    with gpu.untraced():
+        (code,) = gpu.runtime.cudaDeviceSynchronize()
+    if code.name in STICKY:
+        raise NotCaughtUp(
+            f"An earlier fault, {code.name}, sticks to the GPU, so every CUDA call fails. "
+            "Restart the kernel, which keeps your cells, and run this line again."
         )
+
+
+def _free_what_only_these_hold(
+    names: Collection[str], namespace: Mapping[str, object], gpu: Gpu
+) -> int:
+    """Free what would leak once these variables are replaced, and give the number of frees."""
+    memory = gpu.trace.memory()
+    going = variables.addresses({name: namespace[name] for name in names})
+    staying = variables.addresses({n: value for n, value in namespace.items() if n not in names})
+    lost = _reachable(going.values(), memory) - _reachable(staying.values(), memory)
+    ours = [memory.blocks[at] for at in sorted(lost) if memory.blocks[at].owner == "program"]
+    for allocation in ours:
+        getattr(gpu.runtime, FREED_BY[allocation.space])(allocation.address)
+    return len(ours)
+
+
+def _reachable(addresses: Iterable[int], memory: MemoryState) -> set[int]:
+    """The starts of the live allocations that these addresses lead to."""
+    found, waiting = set(), list(addresses)
+    while waiting:
+        allocation = memory.block_at(waiting.pop())
+        if allocation and not allocation.freed and allocation.address not in found:
+            found.add(allocation.address)
+            waiting += allocation.pointers.values()
+    return found
+
+
+def _announce(point: str, cells: list[str], replaced: list[str], freed: int) -> None:
+    heading = f"✓ Caught up to {point}."
+    text = "Your cells are as you left them; run your answers again if the kernel was restarted."
+    if replaced:
+        text += f"\nIt replaced {quoted(replaced)} with the lesson's own."
+    if freed:
+        text += f" It first freed {counted(freed, 'allocation')} that only these pointed to."
+    listing = escape("\n\n".join(cells))
+    html = (
+        f"<b>{escape(heading)}</b> {message_html(text)}"
+        f"<details><summary>The code that ran</summary><pre>{listing}</pre></details>"
     )
+    display({"text/plain": f"{heading} {text}", "text/html": html}, raw=True)
 
 
 def cells_before(episode: Episode, point: str) -> list[str]:
