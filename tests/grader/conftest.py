@@ -3,13 +3,21 @@ import io
 import json
 import shutil
 import zipfile
+from concurrent.futures import Future
+from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import nbformat
 import pytest
+from nbgrader.api import Gradebook
 
 from gpumem.builder.notebooks import solved_notebook, student_notebook
 from gpumem.course import location
+from gpumem.grader import pipeline
+from gpumem.grader.running.pools import Pool
+from gpumem.grader.running.runner import Runner
+from gpumem.grader.teaching import teach
 
 GRADING = location.root() / "grading"
 
@@ -23,6 +31,49 @@ def tiny_course(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("GPUMEM_COURSE", str(root))
         yield root
+
+
+@pytest.fixture(scope="module")
+def taught(tiny_course, tmp_path_factory):
+    teach(folder := tmp_path_factory.mktemp("taught"))
+    return folder
+
+
+@pytest.fixture
+def course(taught, tmp_path):
+    return shutil.copytree(taught, tmp_path / "course")
+
+
+class Machine:
+    """Really runs each distinct job once, which makes grading quick, and fails when told to."""
+
+    def __init__(self):
+        self.runner, self.runs, self.fails = None, {}, False
+
+    def submit(self, job):
+        self.runner = self.runner or Runner(job)
+        if job.digest() not in self.runs:
+            self.runs[job.digest()] = self.runner.run(job)
+        future = Future()
+        if self.fails:
+            future.set_exception(ConnectionError("the worker is gone"))
+        else:
+            future.set_result(deepcopy(self.runs[job.digest()]))
+        return future
+
+    @contextmanager
+    def pool(self, *_):
+        yield Pool(self.submit, lambda: 1, [])
+
+
+@pytest.fixture(scope="module")
+def machine(tiny_course):
+    machine = Machine()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(pipeline, "local_pool", machine.pool)
+        yield machine
+    if machine.runner:
+        machine.runner.launcher.close()
 
 
 class Notebook:
@@ -72,6 +123,15 @@ class Files:
             for name, content in files.items():
                 archive.writestr(name, bytes(content))
         return stream.getvalue()
+
+    @staticmethod
+    def configure(course, text):
+        with (course / "nbgrader_config.py").open("a", encoding="utf-8") as config:
+            config.write(f"{text}\n")
+
+    @staticmethod
+    def gradebook(root):
+        return Gradebook(f"sqlite:///{root}/gradebook.db", "gpumem")
 
     @staticmethod
     def table(path):

@@ -7,22 +7,14 @@ import errno
 import math
 import os
 import random
-import shutil
-from concurrent.futures import Future
-from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 import nbformat
 import pytest
-from nbgrader.api import Gradebook
 
 from gpumem.cli import main
-from gpumem.grader import pipeline, recording
-from gpumem.grader.course import create
-from gpumem.grader.running.pools import Pool
-from gpumem.grader.running.runner import Runner
+from gpumem.grader import recording
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("grader-random-terms")]
 
@@ -72,28 +64,6 @@ class Student:
         return mark == pytest.approx(best) and all(most < best + 1e-6 for most in open_ones)
 
 
-class Machine:
-    """Really runs each distinct job once for all terms, and fails when told to."""
-
-    def __init__(self):
-        self.runner, self.runs, self.fails = None, {}, False
-
-    def submit(self, job):
-        self.runner = self.runner or Runner(job)
-        if job.digest() not in self.runs:
-            self.runs[job.digest()] = self.runner.run(job)
-        future = Future()
-        if self.fails:
-            future.set_exception(ConnectionError("the worker is gone"))
-        else:
-            future.set_result(deepcopy(self.runs[job.digest()]))
-        return future
-
-    @contextmanager
-    def pool(self, *_):
-        yield Pool(self.submit, lambda: 1, [])
-
-
 class Term:
     def __init__(self, rng, root, course, machine, notebook, files):
         self.rng, self.root, self.course, self.out = rng, root, course, root / "out"
@@ -102,7 +72,7 @@ class Term:
         self.now, self.due, self.weeks = START, None, []
 
     def book(self, folder=None):
-        return Gradebook(f"sqlite:///{folder or self.out}/gradebook.db", "gpumem")
+        return self.files.gradebook(folder or self.out)
 
     def rows(self):
         """By person, whatever id the rosters have given them."""
@@ -233,28 +203,10 @@ class Term:
                         assert line["01-tiny"] == rows[id]["score"]
 
 
-@pytest.fixture(scope="module")
-def machine(tiny_course):
-    machine = Machine()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(pipeline, "local_pool", machine.pool)
-        yield machine
-    if machine.runner:
-        machine.runner.launcher.close()
-
-
-@pytest.fixture(scope="module")
-def taught(tiny_course, tmp_path_factory):
-    create(folder := tmp_path_factory.mktemp("taught"))
-    with (folder / "nbgrader_config.py").open("a", encoding="utf-8") as config:
-        config.write(SETTINGS)
-    return folder
-
-
 @pytest.mark.parametrize("seed", range(int(os.environ.get("GPUMEM_TERMS", "8"))))
-def test_every_mark_of_a_term_is_the_models(seed, machine, taught, tmp_path, notebook, files):
+def test_every_mark_of_a_term_is_the_models(seed, machine, course, tmp_path, notebook, files):
     rng = random.Random(seed)
-    course = shutil.copytree(taught, tmp_path / "course")
+    files.configure(course, SETTINGS)
     term = Term(rng, tmp_path, course, machine, notebook, files)
     events = [
         *[term.hand_in] * 4,

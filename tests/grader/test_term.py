@@ -1,6 +1,5 @@
 """An instructor's term: their own course, due dates, marks by hand, and grading again."""
 
-import shutil
 import subprocess
 import sys
 import time
@@ -8,10 +7,8 @@ import time
 import nbformat
 import psutil
 import pytest
-from nbgrader.api import Gradebook
 
 from gpumem.cli import main
-from gpumem.grader.course import create
 from gpumem.grader.ledger import Ledger
 from gpumem.grader.pipeline import grade
 from gpumem.grader.reports.rows import read_rows
@@ -19,26 +16,6 @@ from gpumem.grader.reports.rows import read_rows
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("grader-term")]
 
 WRONG = "def double(x):\n    return 4"
-
-
-@pytest.fixture(scope="module")
-def taught(tiny_course, tmp_path_factory):
-    create(folder := tmp_path_factory.mktemp("taught"))
-    return folder
-
-
-@pytest.fixture
-def course(taught, tmp_path):
-    return shutil.copytree(taught, tmp_path / "course")
-
-
-def gradebook(root):
-    return Gradebook(f"sqlite:///{root}/gradebook.db", "gpumem")
-
-
-def configure(course, text):
-    with (course / "nbgrader_config.py").open("a", encoding="utf-8") as config:
-        config.write(f"{text}\n")
 
 
 def test_lateness_marks_by_hand_and_new_weights_all_survive_grading_again(
@@ -54,8 +31,10 @@ def test_lateness_marks_by_hand_and_new_weights_all_survive_grading_again(
             "bo/01-tiny/timestamp.txt": b"2030-01-11 13:00:00.000000 UTC",
         },
     )
-    configure(course, 'c.AssignLatePenalties.plugin_class = "gpumem.grader.plugins.DailyPenalty"')
-    with gradebook(course) as book:
+    files.configure(
+        course, 'c.AssignLatePenalties.plugin_class = "gpumem.grader.plugins.DailyPenalty"'
+    )
+    with files.gradebook(course) as book:
         book.update_or_create_assignment("01-tiny", duedate="2030-01-10 12:00:00 UTC")
 
     def again():
@@ -63,7 +42,7 @@ def test_lateness_marks_by_hand_and_new_weights_all_survive_grading_again(
 
     assert again() == ("Ran 2 notebook(s); 0 had not changed.", {"ann": 7, "bo": 8})
 
-    with gradebook(out) as book:
+    with files.gradebook(out) as book:
         book.grant_extension("01-tiny", "bo", days=1)
         book.find_grade("double-check", "01-tiny", "01-tiny", "ann").manual_score = 3
         book.find_comment("double", "01-tiny", "01-tiny", "ann").manual_comment = "Nearly <3"
@@ -75,7 +54,7 @@ def test_lateness_marks_by_hand_and_new_weights_all_survive_grading_again(
     assert "Nearly &lt;3" in files.page(out, "ann")
     assert "changed this score to 3" in files.page(out, "ann")
 
-    configure(course, 'c.Reweight.points = {"01-tiny/warp": 0, "01-tiny/count_bytes": 16}')
+    files.configure(course, 'c.Reweight.points = {"01-tiny/warp": 0, "01-tiny/count_bytes": 16}')
     assert again()[1] == {"ann": 19, "bo": 18}
     assert files.grades(out)["ann"]["max_score"] == "20"
 
@@ -157,8 +136,8 @@ def test_naming_the_episode_keeps_work_on_others_out_of_the_grades(
     assert "not one of 01-tiny, 02-other" in capsys.readouterr().err
 
 
-def test_what_nbgraders_autograde_failed_on_is_not_exported_as_graded(course):
-    with gradebook(course) as book:
+def test_what_nbgraders_autograde_failed_on_is_not_exported_as_graded(course, files):
+    with files.gradebook(course) as book:
         book.add_student("ann")
         with book.db.no_autoflush:
             book.add_submission("01-tiny", "ann")
@@ -189,7 +168,7 @@ def test_an_own_exercise_is_graded_in_place_and_its_test_stays_hidden(course, fi
 
 
 def test_a_stage_that_fails_for_one_student_holds_up_no_other(course, tmp_path, notebook, files):
-    configure(
+    files.configure(
         course,
         "from nbgrader.preprocessors import NbGraderPreprocessor\n"
         "class Fussy(NbGraderPreprocessor):\n"
@@ -234,7 +213,7 @@ def test_a_killed_run_leaves_no_process_and_resumes(course, tmp_path, notebook, 
     ],
 )
 def test_a_bad_setting_is_refused_by_name(course, tmp_path, notebook, files, capsys, setting, says):
-    configure(course, setting)
+    files.configure(course, setting)
     files.write(tmp_path, {"in/ann/a.ipynb": notebook()})
     assert main(["grade", str(tmp_path / "in"), "--out", str(course)]) == 2
     assert says in capsys.readouterr().err

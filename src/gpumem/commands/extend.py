@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gpumem.errors import UserError
 
-LONGEST_DAYS = 3650
+LONGEST_DAYS = 36_500
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

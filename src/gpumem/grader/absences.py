@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 from nbgrader.api import Gradebook, SubmittedAssignment
 
-from gpumem.files import write_whole
 from gpumem.grader import submitted
 from gpumem.grader.course import Course
 from gpumem.grader.history import History
@@ -59,9 +58,12 @@ def settle_absences(
                 entry = _missing(prepared, history, now)
             ledger.set_entry(student, name, entry)
             folder = course.folder("feedback", name, student)
-            submitted.make_releasable(folder, submitted.secret_in(standing.handin, name), None)
-            page = problem_page(student, name, entry.notes)
-            write_whole(folder / f"{prepared.assignment.path.stem}.html", page)
+            submitted.write_feedback(
+                folder / f"{prepared.assignment.path.stem}.html",
+                problem_page(student, name, entry.notes),
+                submitted.Receipt.of(standing.handin, name),
+                time=None,
+            )
 
 
 def _missing(prepared: Prepared, history: History, now: datetime) -> Entry:

@@ -96,7 +96,7 @@ class Marking:
         name = history.assignment
         if self._original:
             self._original.pass_on_extension(history)
-        case = Case(history, self._assignments[name], secret=submitted.secret_in(handin, name))
+        case = Case(history, self._assignments[name], receipt=submitted.Receipt.of(handin, name))
         named = [str(problem) for problem in collected.problems.get(name, [])]
         unnamed = [str(problem) for problem in collected.problems.get(None, [])]
         if name in collected.sent or not collected.sent:

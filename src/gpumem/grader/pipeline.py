@@ -9,7 +9,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from gpumem.errors import UserError
-from gpumem.grader import failures, mirroring
+from gpumem.grader import failures, mirroring, origin
 from gpumem.grader.absences import settle_absences
 from gpumem.grader.collecting import Collector
 from gpumem.grader.course import CONFIG, Course, lay_out
@@ -44,8 +44,9 @@ def grade(
         raise UserError(f"{handins} does not exist.")
     if out.resolve() == handins.resolve() and not (out / CONFIG).exists():
         raise UserError("--out must not be the folder of hand-ins, which is never written to.")
-    theirs = Course(course) if course and course.resolve() != out.resolve() else None
-    with failures.writing_to(out), ExitStack() as stack:
+    with origin.using(course or out, results=out), ExitStack() as stack:
+        theirs = Course(course) if course and course.resolve() != out.resolve() else None
+        stack.enter_context(failures.writing_to(out))
         if theirs:
             mirroring.copy_course(theirs, out)
         elif not course:

@@ -8,7 +8,7 @@ from nbgrader.api import Gradebook
 
 from gpumem.errors import UserError
 from gpumem.grader import storage
-from gpumem.grader.check_files import check_files
+from gpumem.grader.check_files import check_files, checks_digest
 from gpumem.grader.course import Assignment, Course
 from gpumem.grader.intake.repair import Template
 from gpumem.grader.preprocessors import load_template
@@ -50,7 +50,8 @@ class Assignments:
         files = dict(course.support_files(assignment)) | check_files(template.repair([]).notebook)
         files[CARD] = course.card(name).read_bytes()
         due = self._gradebook.find_assignment(name).duedate
-        return Prepared(assignment, template, files, due, storage.digest(assignment.source))
+        digest = storage.digest(assignment.source, checks_digest(assignment.source))
+        return Prepared(assignment, template, files, due, digest)
 
 
 def find_episode(text: str, names: Collection[str]) -> str:

@@ -15,7 +15,7 @@ from gpumem.grader.attempts import Arrival, Attempt
 from gpumem.grader.course import Course
 from gpumem.grader.faults import read_entry
 from gpumem.grader.history import History
-from gpumem.grader.ledger import Entry, Ledger
+from gpumem.grader.ledger import Ledger
 from gpumem.grader.preparing import Prepared
 from gpumem.grader.reports.feedback import feedback_page
 from gpumem.grader.running.job import Run
@@ -46,7 +46,7 @@ class Case:
     """By the job's digest."""
     notes: list[str] = field(default_factory=list)
     to_decide: list[str] = field(default_factory=list)
-    secret: bytes = b""
+    receipt: submitted.Receipt = submitted.Receipt()
 
     @property
     def due(self) -> datetime | None:
@@ -95,7 +95,8 @@ class Recorder:
         if first_stop and counted.mark < sum(cell.points for cell in counted.cells.values()):
             entry.to_decide.append(explaining.CLOCK_STOP)
             entry.held = True
-        self._write_page(case, counted, notebook, resources, entry, notes)
+        totals = resources["nbgrader"] | {"held": entry.held, "unmarked": counted.unmarked}
+        self._write_page(case, feedback_page(notebook, totals, notes), counted.attempt.first.time)
         history.clock_stops = stopped
         history.save()
         entry.digest = "" if stopped else self._state(case, submission)
@@ -161,23 +162,12 @@ class Recorder:
             notebook, _ = stage(notebook, resources)
         return notebook
 
-    def _write_page(
-        self,
-        case: Case,
-        counted: Scored,
-        notebook: NotebookNode,
-        resources: Resources,
-        entry: Entry,
-        notes: list[str],
-    ) -> None:
-        totals = resources["nbgrader"] | {"held": entry.held, "unmarked": counted.unmarked}
-        folder, time = self._folder("feedback", case), counted.attempt.first.time
-        submitted.make_releasable(folder, case.secret, time)
-        page = feedback_page(notebook, totals, notes)
-        write_whole(folder / self._notebook_name(case).with_suffix(".html"), page)
-        if case.secret:
+    def _write_page(self, case: Case, page: str, time: datetime | None) -> None:
+        path = self._folder("feedback", case) / self._notebook_name(case).with_suffix(".html")
+        submitted.write_feedback(path, page, case.receipt, time)
+        if case.receipt.secret:
             # `nbgrader generate_feedback` takes it from there.
-            submitted.make_releasable(self._folder("autograded", case), case.secret, time)
+            write_whole(self._folder("autograded", case) / submitted.SECRET, case.receipt.secret)
 
     def _folder(self, step: str, case: Case) -> Path:
         return self._course.folder(step, case.history.assignment, case.history.student)
@@ -197,7 +187,7 @@ class Recorder:
         return storage.digest(
             [(each.attempt, each.digest, each.arrivals) for each in case.contenders],
             (case.due, case.notes, case.to_decide, case.history.by_hand.marks),
-            (self._course.config_text, case.prepared.digest, case.secret),
+            (self._course.config_text, case.prepared.digest, case.receipt),
             sorted(
                 (g.id, g.auto_score, g.manual_score, g.extra_credit, g.needs_manual_grade)
                 for g in stored.grades

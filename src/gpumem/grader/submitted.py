@@ -1,6 +1,7 @@
 """The files that formgrader and nbgrader's exchange expect of a hand-in."""
 
 import secrets
+from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
@@ -42,17 +43,33 @@ def write_timestamp(folder: Path, time: datetime | None) -> None:
     write_whole(folder / TIMESTAMP, f"{time.isoformat(' ')} UTC" if time else "")
 
 
-def secret_in(handin: Handin, assignment: str) -> bytes:
-    """Empty unless the hand-in came through the exchange."""
-    found = [file for file in handin.files if file.parts == (assignment, SECRET)]
-    return found[0].read() if found and found[0].size <= LONGEST_SECRET else b""
+@dataclass(frozen=True)
+class Receipt:
+    """What the exchange needs to return feedback. It is empty for work that came another way."""
+
+    secret: bytes = b""
+    notebooks: tuple[str, ...] = ()
+    """The names of the student's notebooks, without suffix: feedback is fetched by these."""
+
+    @classmethod
+    def of(cls, handin: Handin, assignment: str) -> "Receipt":
+        own = [file for file in handin.files if file.parts[:-1] == (assignment,)]
+        for file in own:
+            if file.name == SECRET and file.size <= LONGEST_SECRET:
+                names = [Path(each.name) for each in own]
+                return cls(file.read(), tuple(n.stem for n in names if n.suffix == ".ipynb"))
+        return cls()
 
 
-def make_releasable(folder: Path, secret: bytes, time: datetime | None) -> None:
-    """`nbgrader release_feedback` stops at the first page that lacks either file.
+def write_feedback(path: Path, page: str, receipt: Receipt, time: datetime | None) -> None:
+    """`nbgrader release_feedback` stops at the first page with no time or secret beside it.
 
-    A page whose student did not use the exchange gets a secret that nobody holds.
+    So a page whose student did not use the exchange gets a secret that nobody holds.
     """
+    folder = path.parent
     write_timestamp(folder, time)
-    if secret or not (folder / SECRET).exists():
-        write_whole(folder / SECRET, secret or secrets.token_hex(32))
+    if receipt.secret or not (folder / SECRET).exists():
+        write_whole(folder / SECRET, receipt.secret or secrets.token_hex(32))
+    renamed = () if path.stem in receipt.notebooks else receipt.notebooks[:1]
+    for each in {path, *folder.glob("*.html"), *(folder / f"{name}.html" for name in renamed)}:
+        write_whole(each, page)

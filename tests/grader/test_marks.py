@@ -1,0 +1,241 @@
+"""What becomes of a mark when work comes again, or the instructor or the machine steps in."""
+
+import zipfile
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+from gpumem.cli import main
+from gpumem.grader.pipeline import grade
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.xdist_group("grader-marks"),
+    pytest.mark.usefixtures("machine"),
+]
+
+WRONG = "def double(x):\n    return 4"
+DAILY = 'c.AssignLatePenalties.plugin_class = "gpumem.grader.plugins.DailyPenalty"'
+DUE = "2020-01-10 12:00:00 UTC"
+ON_TIME, DAY_LATE, WEEK_LATE = "2020-01-10 11:00", "2020-01-11 11:00", "2020-01-17 11:00"
+
+
+@pytest.fixture
+def hand_in(course, tmp_path, files):
+    """Grades one more hand-in of Ann's, in a course with a due date, and gives her row."""
+    files.configure(course, DAILY)
+    with files.gradebook(course) as book:
+        book.update_or_create_assignment("01-tiny", duedate=DUE)
+
+    def hand_in(work=None, time=ON_TIME):
+        if work:
+            stamp = f"{time} UTC".encode() if time else b""
+            files.write(tmp_path, {"in/ann/a.ipynb": work, "in/ann/timestamp.txt": stamp})
+        grade(tmp_path / "in", course)
+        return files.grades(course)["ann"]
+
+    return hand_in
+
+
+@pytest.fixture
+def mark(course, files):
+    """What formgrader does when a score is typed, or Resolve is pressed."""
+
+    def mark(cell, score):
+        with files.gradebook(course) as book:
+            entered = book.find_grade(cell, "01-tiny", "01-tiny", "ann")
+            entered.manual_score, entered.needs_manual_grade = score, False
+            book.db.commit()
+
+    return mark
+
+
+def test_answers_that_come_again_keep_their_first_time(hand_in, notebook):
+    hand_in(notebook())
+    row = hand_in(notebook().strip(), WEEK_LATE)
+    assert (row["score"], row["timestamp"]) == ("10", f"{ON_TIME}:00")
+    assert "unchanged" in row["notes"]
+
+
+def test_work_with_no_time_does_not_take_that_of_a_later_upload(hand_in, notebook):
+    hand_in(notebook(), None)
+    assert hand_in(notebook(), WEEK_LATE)["score"] == "10"
+
+
+def test_a_roster_that_comes_later_gives_the_same_upload_its_time(
+    hand_in, notebook, files, course, tmp_path
+):
+    hand_in(notebook(), None)
+    files.write(tmp_path, {"roster.csv": f"username,submitted\nann,{DAY_LATE}".encode()})
+    grade(tmp_path / "in", course, roster=tmp_path / "roster.csv")
+    assert files.scores(course) == {"ann": 9}
+
+
+def test_a_late_try_counts_only_if_it_earns_more(hand_in, notebook, files, course):
+    assert hand_in(notebook(double=WRONG))["score"] == "7"
+    assert hand_in(notebook(), WEEK_LATE)["score"] == "7"
+    assert "earns 3 after its penalty" in files.page(course, "ann")
+    assert main(["extend", "ann", "1", "--days", "6", "--out", str(course)]) == 0
+    row = hand_in()
+    assert (row["score"], row["duedate"]) == ("9", "2020-01-16 12:00:00")
+
+
+def test_every_attempt_in_one_download_is_weighed(hand_in, notebook, files, tmp_path, course):
+    tries = {}
+    for name, work, time in (("1", notebook(), ON_TIME), ("2", notebook(double=WRONG), DAY_LATE)):
+        tries |= {f"ann/{name}/a.ipynb": work, f"ann/{name}/timestamp.txt": time.encode()}
+    files.write(tmp_path / "in", tries)
+    assert hand_in()["file"] == "1/a.ipynb"
+    assert files.scores(course) == {"ann": 10}
+
+
+def test_a_hand_mark_does_not_cap_a_corrected_answer(hand_in, mark, notebook):
+    hand_in(notebook(double=WRONG), "2020-01-08")
+    mark("double-check", 2)
+    assert hand_in()["score"] == "8"
+    row = hand_in(notebook(), "2020-01-09")
+    assert (row["score"], row["to_decide"]) == ("10", "")
+    assert "hand mark of 2 in double was for another answer" in row["notes"]
+    assert hand_in(notebook(double=WRONG))["score"] == "8"
+
+
+def test_a_deduction_that_a_new_answer_escapes_is_put_to_the_instructor(hand_in, mark, notebook):
+    hand_in(notebook())
+    mark("double-check", 0)
+    row = hand_in(notebook(double="def double(y): return y + y"))
+    assert row["score"] == "10"
+    assert "hand mark of 0 in double" in row["to_decide"]
+    assert hand_in()["to_decide"] == row["to_decide"]
+    mark("double-check", None)
+    assert hand_in()["to_decide"] == ""
+
+
+def test_a_hand_mark_below_a_check_that_has_risen_is_put_to_the_instructor(hand_in, mark, notebook):
+    def work(factor):
+        return notebook(double="def double(x): return TWO * x").add(f"TWO = {factor}", "given-1")
+
+    hand_in(work(3))
+    mark("double-check", 2)
+    row = hand_in(work(2))
+    assert row["score"] == "8"
+    assert "has since become 4" in row["to_decide"]
+    mark("double-check", 2)
+    row = hand_in()
+    assert (row["score"], row["to_decide"]) == ("8", "")
+
+
+def test_a_written_answer_with_points_holds_the_mark_until_it_is_marked(
+    hand_in, mark, notebook, files, course
+):
+    files.configure(course, 'c.Reweight.points = {"01-tiny/why": 2}')
+    row = hand_in(notebook(why="It has no type."))
+    assert (row["score"], row["status"]) == ("", "graded")
+    assert "Not marked yet: why" in row["to_decide"]
+    mark("why", 1.5)
+    assert hand_in()["score"] == "11.5"
+
+
+def test_a_notebook_that_the_instructor_fixes_in_submitted_is_graded(hand_in, notebook, course):
+    hand_in(notebook(double=WRONG))
+    copy = course / "submitted/ann/01-tiny/01-tiny.ipynb"
+    text = copy.read_text(encoding="utf-8")
+    copy.write_text(text.replace("return 4", "return 2 * x"), encoding="utf-8")
+    assert hand_in()["score"] == hand_in()["score"] == "10"
+
+
+def test_a_damaged_resubmission_is_put_to_the_instructor(hand_in, notebook, files, tmp_path):
+    hand_in(notebook(double=WRONG))
+    (tmp_path / "in/ann/a.ipynb").unlink()
+    files.write(tmp_path, {"in/ann/01-tiny.ipynb": bytes(notebook())[:900]})
+    row = hand_in()
+    assert row["score"] == "7"
+    assert "cut short" in row["to_decide"]
+
+
+def test_a_due_date_changed_in_the_results_stands_and_is_pointed_out(
+    course, tmp_path, notebook, files
+):
+    files.write(tmp_path, {"in/ann/a.ipynb": notebook()})
+    out = tmp_path / "out"
+
+    def change(folder, due):
+        with files.gradebook(folder) as book:
+            book.update_or_create_assignment("01-tiny", duedate=f"{due} UTC")
+        said = " ".join(grade(tmp_path / "in", out, course))
+        assert files.grades(out)["ann"]["duedate"] == f"{due}:00"
+        return said
+
+    assert "due date of" not in change(course, ON_TIME)
+    assert f"The course still has {ON_TIME}" in change(out, DAY_LATE)
+    assert f"in place of {DAY_LATE}" in change(course, WEEK_LATE)
+
+
+def test_an_extension_can_come_before_the_work(hand_in, notebook, files, course, tmp_path):
+    (tmp_path / "in/ann").mkdir(parents=True)
+    files.write(tmp_path, {"in/bo/a.ipynb": notebook()})
+    assert hand_in()["score"] == "0"
+    until_tomorrow = (date.today() - date(2020, 1, 10)).days + 2
+    assert main(["extend", "ann", "1", "--days", str(until_tomorrow), "--out", str(course)]) == 0
+    row = hand_in()
+    assert row["score"] == ""
+    assert "extension runs until" in row["notes"]
+    assert hand_in(notebook(), WEEK_LATE)["score"] == "10"
+    assert main(["extend", "ann", "1", "--days", "0", "--out", str(course)]) == 0
+    assert hand_in()["score"] == "3"
+
+
+@pytest.mark.parametrize(
+    ("words", "says"),
+    [
+        (["anne", "1", "--days", "1"], "Did you mean ann?"),
+        (["ann", "2", "--days", "1"], "has no due date"),
+        (["ann", "3", "--days", "1"], "not one of 01-tiny, 02-other"),
+        (["ann", "1", "--days", "nan"], "not nan"),
+        (["ann", "1"], "--days or --hours"),
+    ],
+)
+def test_a_bad_extension_is_refused_by_its_cause(course, files, capsys, words, says):
+    with files.gradebook(course) as book:
+        book.update_or_create_assignment("01-tiny", duedate=DUE)
+        book.add_student("ann")
+    assert main(["extend", *words, "--out", str(course)]) == 2
+    assert says in capsys.readouterr().err
+
+
+def test_last_weeks_episode_in_this_weeks_archive_is_not_in_this_weeks_total(
+    course, tmp_path, notebook, files
+):
+    archives = {
+        "week1/Ann Madeup_1_assignsubmission_file/ann.zip": {"a.ipynb": notebook()},
+        "week2/Ann Madeup_7_assignsubmission_file/ann.zip": {
+            "a.ipynb": notebook(),
+            "b.ipynb": notebook("02-other"),
+        },
+    }
+    files.write(tmp_path, {name: files.zipped(own) for name, own in archives.items()})
+    for week, total in (("week1", "10"), ("week2", "1"), ("week2", "1"), ("week1", "10")):
+        grade(tmp_path / week, course)
+        (row,) = files.table(course / "moodle-worksheet.csv")
+        assert (row["Grade"], row["Maximum Grade"]) == (total, total)
+
+
+def test_the_results_of_the_first_release_carry_on(tmp_path, notebook, files):
+    """term.zip holds a week's hand-ins, and the results that gpumem 1.0.0 made of them."""
+    zipfile.ZipFile(Path(__file__).parent / "released/term.zip").extractall(tmp_path)
+    out = tmp_path / "results"
+    before = files.grades(out)
+    late = {"timestamp.txt": f"{WEEK_LATE} UTC".encode()}
+    week2 = {f"week2/{id}/{name}": text for id in before for name, text in late.items()}
+    week2["week2/ann/a.ipynb"] = (tmp_path / "week1/ann/01-tiny/01-tiny.ipynb").read_bytes()
+    week2["week2/cy/a.ipynb"] = notebook(double=WRONG)
+    week2["week2/bo/b.ipynb"] = notebook("02-other")
+    files.write(tmp_path, week2)
+    for week in ("week2", "week1"):
+        grade(tmp_path / week, out)
+        after = files.grades(out)
+        for column in ("score", "status", "timestamp", "duedate", "file"):
+            assert {id: r[column] for id, r in after.items()} == {
+                id: r[column] for id, r in before.items()
+            }
+        assert "Nearly." in files.page(out, "ann")
