@@ -225,7 +225,9 @@ def test_what_students_write_stays_text(graded, files):
     assert "&lt;script&gt;alert(2)" in page
     assert "<script" not in page
     saved = (out / "autograded/markup/01-tiny/01-tiny.ipynb").read_text(encoding="utf-8")
-    assert "text/html" not in saved.rpartition("onerror")[0].rpartition('"cell_type"')[2]
+    # The source of the cell that shows it, and no output.
+    assert saved.count("onerror") == 1
+    assert "<script>alert(2)" not in saved
     assert "&lt;b&gt;Absent" in (out / "report.html").read_text(encoding="utf-8")
     assert files.grades(out)["clean"]["last_name"] == "'=1+1"
     for name, column in (("moodle.csv", "Full name"), ("canvas.csv", "Student")):
@@ -233,11 +235,13 @@ def test_what_students_write_stays_text(graded, files):
         assert (row[column], row["01-tiny"]) == ("'=1+1", "10")
 
 
-def test_the_class_page_counts_mistakes_and_names_the_episode_to_revisit(graded):
+def test_the_class_page_opens_with_the_exercise_that_cost_most_students(graded):
     page = (graded[0] / "report.html").read_text(encoding="utf-8")
-    row = next(row for row in page.split("<tr>") if "out-of-bounds" in row)
-    assert '<td class="number">6</td>' in row
-    assert "01-first-kernel" in row
+    first = page.split("<li>")[1]
+    assert "Double a number" in first
+    assert "Commonest cause" in first
+    assert "def double(x):" in first or "return" in first
+    assert "exception" not in page
 
 
 def test_a_demonstration_runs_only_for_an_answer_that_needs_it(graded):

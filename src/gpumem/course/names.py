@@ -4,6 +4,7 @@ import ast
 import re
 import symtable
 import warnings
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +15,7 @@ IDLE_MAGICS = re.compile(r"^( *)(?:!(?!=)|%(?:pip|conda|matplotlib|load_ext)\b).
 DEFINITION = re.compile(r"^(?:(?:def|class) +(\w+)|(\w+) *(?::[^=\n]+)?=(?!=))", re.MULTILINE)
 # With these, code can reach a global that it never names.
 DYNAMIC = {"globals", "vars", "eval", "exec", "locals", "get_ipython"}
+DEFINING = (ast.FunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom)
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,17 @@ class Names:
     opaque: bool
     """The cell may read globals that `reads` does not show."""
 
+    @property
+    def provides(self) -> frozenset[str]:
+        """What the cell itself makes: `binds`, less what it only imports."""
+        return self.binds - self.imports
+
 
 @lru_cache(maxsize=2048)
 def names_in(source: str) -> Names:
     try:
         with warnings.catch_warnings(action="ignore"):
-            plain = IDLE_MAGICS.sub(r"\1pass", PYTHON_MAGICS.sub("", source))
-            python = TransformerManager().transform_cell(plain)
+            python = _python(source)
             table = symtable.symtable(python, "<cell>", "exec")
             tree = ast.parse(python)
     except Exception:
@@ -56,3 +62,31 @@ def names_in(source: str) -> Names:
         if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
             reads |= {node.target.id} & assigns
     return Names(frozenset(binds), frozenset(assigns), frozenset(imports), frozenset(reads), opaque)
+
+
+def definitions(source: str, wanted: Set[str]) -> str:
+    """As much of a cell as defines these names, on the lines where it stood.
+
+    If one of them holds data, that is the whole cell: any statement might change it.
+    """
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            python = _python(source)
+            body = ast.parse(python).body
+    except Exception:
+        return source
+    kept = [node for node in body if names_in(ast.unparse(node)).binds & wanted]
+    if not all(isinstance(node, DEFINING) for node in kept):
+        return source
+    lines = python.split("\n")
+    # IPython drops a cell's leading blank lines, so the first must hold something.
+    copied = [lines[0] if lines[0].startswith("#") else "# From a later cell"] + [""] * len(lines)
+    for node in kept:
+        first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        copied[first - 1 : node.end_lineno] = lines[first - 1 : node.end_lineno]
+    return "\n".join(copied).rstrip()
+
+
+def _python(source: str) -> str:
+    plain = IDLE_MAGICS.sub(r"\1pass", PYTHON_MAGICS.sub("", source))
+    return TransformerManager().transform_cell(plain)

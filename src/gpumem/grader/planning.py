@@ -3,8 +3,8 @@
 from nbformat import NotebookNode
 from nbgrader.utils import is_solution
 
+from gpumem.course.names import Names, names_in
 from gpumem.grader.cells import ADDED, DEMO, SHOWN, is_test, is_throwaway, tags
-from gpumem.grader.names import Names, names_in
 from gpumem.grader.running.job import Step
 
 

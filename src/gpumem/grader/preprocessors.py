@@ -15,19 +15,16 @@ from traitlets import Dict, Float, Unicode
 
 from gpumem.checks.result import MIME
 from gpumem.errors import UserError
-from gpumem.grader.cells import is_test
+from gpumem.grader.cells import is_students, is_test
 from gpumem.grader.check_files import CHECK_CALL
 from gpumem.grader.course import read_notebook
 from gpumem.grader.intake.reading import read_cells
 from gpumem.grader.intake.repair import Template
-from gpumem.grader.results import exercise_name, read_result
+from gpumem.grader.results import NO_RESULT, exercise_name, read_result
+from gpumem.grader.sanitising import clean_html, without_tags
 
 Stage = tuple[NotebookNode, dict[str, Any]]
 PASSIVE = {"text/plain", "text/html", "image/png", "image/jpeg", MIME}
-ACTIVE_HTML = re.compile(
-    r"(?i)<\s*(script|iframe|frame|object|embed|meta|link|base|set|animate\w*)\b"
-    r"|<[a-z][^>]*[\s/\"']on[a-z]+\s*=|<[a-z][^>]*(href|action)\s*=(?![\"']?(#|data:image/png|https:))"
-)
 
 
 def load_template(directory: CourseDirectory, gradebook: Gradebook, assignment: str) -> Template:
@@ -75,6 +72,8 @@ class VetOutputs(NbGraderPreprocessor):
             cell.outputs = [vetted for output in cell.outputs if (vetted := _vetted(output))]
             if is_test(cell):
                 _settle(cell)
+        elif is_students(cell):
+            cell.source = without_tags(cell.source)
         return cell, resources
 
 
@@ -82,10 +81,9 @@ def _vetted(output: dict[str, Any]) -> NotebookNode | None:
     fields = {key: value for key, value in output.items() if key != "output_type"}
     if isinstance(data := fields.get("data"), dict):
         fields["data"] = {
-            mime: value
+            mime: clean_html(value) if mime == "text/html" else value
             for mime, value in data.items()
             if mime in PASSIVE and (mime == MIME or isinstance(value, str))
-            if mime != "text/html" or not ACTIVE_HTML.search(value)
             if not mime.startswith("image/") or re.fullmatch(r"[\w+/=\s]*", value)
         }
     try:
@@ -112,5 +110,5 @@ def _settle(cell: NotebookNode) -> None:
         valid = math.isfinite(score) and 0 <= score <= cell.metadata.nbgrader.points
     if not errors and (not valid or (is_check and read_result(cell) is None)):
         reason = "The check gave no valid result. Was it redefined?"
-        error = v4.new_output("error", ename="NoResult", evalue=reason, traceback=[reason])
+        error = v4.new_output("error", ename=NO_RESULT, evalue=reason, traceback=[reason])
         cell.outputs = [*others, error]

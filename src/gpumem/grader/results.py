@@ -8,13 +8,21 @@ from nbformat import NotebookNode
 
 from gpumem.checks.result import MIME
 
+NO_RESULT = "NoResult"
+"""The name of the error that stands in the outputs of a test that gave no valid result."""
+PART_TEXTS = ("label", "message", "kind", "code", "cause", "follows")
+
 
 @dataclass(frozen=True)
 class Part:
     label: str
-    earned: float
-    message: str
-    kind: str
+    earned: float = 0
+    line: int = 0
+    message: str = ""
+    kind: str = ""
+    code: str = ""
+    cause: str = ""
+    follows: str = ""
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,8 @@ class CheckResult:
     parts: list[Part]
     data: dict[str, Any]
     html: str
+    message: str
+    not_run: list[str]
 
 
 def exercise_name(cell: NotebookNode) -> str:
@@ -35,18 +45,20 @@ def read_result(cell: NotebookNode) -> CheckResult | None:
         if output.output_type == "execute_result":
             try:
                 payload = output.data[MIME]
-                parts = [
-                    Part(
-                        str(part["label"]),
-                        float(part["earned"]),
-                        str(part["message"] or ""),
-                        str(part["kind"] or ""),
-                    )
-                    for part in payload["parts"]
-                ]
-                html = output.data.get("text/html", "")
-                status, score = str(payload["status"]), float(payload["score"])
-                return CheckResult(status, score, parts, dict(payload["data"]), html)
-            except (KeyError, TypeError, ValueError):
+                return CheckResult(
+                    status=str(payload["status"]),
+                    score=float(payload["score"]),
+                    parts=[_part(part) for part in payload["parts"]],
+                    data=dict(payload["data"]),
+                    html=output.data.get("text/html", ""),
+                    message=str(payload.get("message") or ""),
+                    not_run=[str(name) for name in payload.get("not_run", [])],
+                )
+            except (AttributeError, KeyError, OverflowError, TypeError, ValueError):
                 return None
     return None
+
+
+def _part(stored: dict[str, Any]) -> Part:
+    texts = {name: str(stored.get(name) or "") for name in PART_TEXTS}
+    return Part(earned=float(stored["earned"]), line=int(stored.get("line") or 0), **texts)

@@ -9,8 +9,8 @@ from collections import defaultdict
 
 from nbformat import NotebookNode, v4
 
+from gpumem.course.names import definitions, names_in
 from gpumem.grader.cells import ADDED, BORROWED, DEMO, is_students, is_test, is_throwaway, tags
-from gpumem.grader.names import definitions, names_in
 
 BUILT_IN = frozenset(vars(builtins))
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from nbformat import NotebookNode
 from nbgrader.utils import is_solution
 
+from gpumem.course.names import names_in
 from gpumem.grader.intake.reading import Cell
-from gpumem.grader.names import names_in
 
 SHORTEST_LINE = 25
 ENOUGH_LINES = 5

@@ -12,14 +12,16 @@ from dataclasses import dataclass
 from nbformat import NotebookNode, v4
 from nbgrader.utils import is_solution
 
+from gpumem.course.names import names_in
 from gpumem.grader.cells import ADDED, BLANK, BORROWED, DEMO, SHOWN, is_test, plain, tags
 from gpumem.grader.intake import editions
 from gpumem.grader.intake.borrowing import with_borrowed
 from gpumem.grader.intake.reading import Cell
-from gpumem.grader.names import names_in
 
-# The builder numbers its cells, so such an id means another cell in another edition.
+BUILT_ID = re.compile(r"cell-\d+|markdown-[0-9a-f]{8}-\d+")
+"""The id of a text cell that came with the lesson."""
 NUMBERED_ID = re.compile(r"cell-\d+")
+"""An id that counts cells, and so means another cell in another edition."""
 
 
 @dataclass(eq=False)
@@ -151,7 +153,7 @@ class Template:
         if original is not None and text == plain(self._full.get(_grade_id(original), "")):
             return ()
         if cell.kind != "code":
-            is_lesson = original is not None or NUMBERED_ID.fullmatch(cell.id)
+            is_lesson = original is not None or BUILT_ID.fullmatch(cell.id)
             return () if is_lesson or self._handed_out(text) else (ADDED,)
         if self._handed_out(text):
             return (DEMO,)

@@ -1,6 +1,6 @@
-"""A student's page: their own answers, and the reason for each lost point. It shows no test."""
+"""A student's page: their own cells, and the reason for each lost point. It shows no test."""
 
-import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,82 +8,107 @@ from markupsafe import Markup
 from nbconvert.exporters import Exporter
 from nbconvert.filters import strip_ansi
 from nbformat import NotebookNode
-from nbgrader.utils import is_grade, is_solution, is_task
+from nbgrader.api import Gradebook
+from nbgrader.utils import is_solution
 from traitlets import default
 
-from gpumem.grader.cells import SHOWN, is_test, tags
+from gpumem.grader.cells import ADDED, BLANK, SHOWN, errors, is_test, tags
+from gpumem.grader.exercises import Exercise, exercises
+from gpumem.grader.faults import Fault, fault_in_test, find_fault, unjudged
 from gpumem.grader.reports.pages import render
-from gpumem.grader.results import exercise_name, read_result
+from gpumem.grader.results import read_result
 from gpumem.grader.running.job import STOPPED
+
+NO_RESPONSE = "No response."
+"""The comment that nbgrader puts on an untouched answer."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One of the student's cells."""
+
+    source: str
+    is_code: bool
+    is_added: bool
+    error: str
 
 
 @dataclass
 class Section:
     title: str
-    answer: str = ""
-    is_code: bool = True
-    score: float = 0
-    points: float = 0
+    score: float
+    points: float
+    is_blank: bool
+    is_unmarked: bool
     is_adjusted: bool = False
     """The instructor has changed the check's score."""
-    errors: list[str] = field(default_factory=list)
-    shown: list[Markup] = field(default_factory=list)
+    listings: list[Listing] = field(default_factory=list)
+    verdicts: list[Markup] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    """Where there is no verdict of a check to show."""
     comments: list[str] = field(default_factory=list)
 
 
 def feedback_page(notebook: NotebookNode, totals: dict[str, Any], notes: list[str]) -> str:
-    """`notebook` and `totals` are as nbgrader's GetGrades leaves them."""
-    sections: dict[str, Section] = {}
-    figures: list[Markup] = []
-    heading = ""
-    for cell in notebook.cells:
-        if cell.cell_type == "markdown" and not is_solution(cell):
-            heading = (re.findall(r"(?m)^#+ +(.+)", cell.source) or [heading])[-1]
-        if SHOWN in tags(cell):
-            figures += _figures(cell)
-        if is_solution(cell) or is_grade(cell) or is_task(cell):
-            name = exercise_name(cell)
-            title = re.sub(r"<[^>]*>|[*`★]", "", heading).strip() or name
-            _add(sections.setdefault(name, Section(title)), cell)
-    listed = [s for s in sections.values() if s.points or s.answer or s.comments]
-    return render("feedback", **totals, notes=notes, sections=listed, figures=figures)
+    """`notebook` and `totals` are as nbgrader's GetGrades leaves them.
+
+    `totals` may also hold `unmarked`, the grade ids that wait for a mark by hand, and `held`,
+    whether the score is provisional.
+    """
+    unmarked = totals.get("unmarked", ())
+    sections = [_section(exercise, notebook, unmarked) for exercise in exercises(notebook)]
+    return render(
+        "feedback",
+        **totals | {"held": totals.get("held", False)},
+        notes=notes,
+        sections=[s for s in sections if s.points or s.listings or s.comments],
+        figures=[f for cell in notebook.cells if SHOWN in tags(cell) for f in _figures(cell)],
+    )
 
 
 def problem_page(student: str, assignment: str, notes: list[str]) -> str:
-    notes = notes or ["Nothing was handed in for this episode."]
-    return render("feedback", student=student, assignment=assignment, notes=notes, sections=None)
+    return render("problem", student=student, assignment=assignment, notes=notes)
 
 
-def _add(section: Section, cell: NotebookNode) -> None:
-    grading = cell.metadata.nbgrader
-    if is_grade(cell) or is_task(cell):
-        section.score += grading.score
-        section.points += grading.points
-    comment = grading.get("comment")
-    unanswered = comment == "No response."
-    if comment and not unanswered:
-        section.comments.append(comment)
-    if is_solution(cell) and not (unanswered and cell.cell_type == "markdown"):
-        section.answer, section.is_code = cell.source, cell.cell_type == "code"
-    errors = [output for output in cell.get("outputs", []) if output.output_type == "error"]
+def _section(exercise: Exercise, notebook: NotebookNode, unmarked: Collection[str]) -> Section:
+    waits = any(cell.metadata.nbgrader.grade_id in unmarked for cell in exercise.graded)
+    section = Section(exercise.title, exercise.score, exercise.points, exercise.is_blank, waits)
+    for cell in exercise.cells:
+        comment = cell.metadata.get("nbgrader", {}).get("comment")
+        if comment and comment != NO_RESPONSE:
+            section.comments.append(comment)
+        if ADDED in tags(cell) or (is_solution(cell) and BLANK not in tags(cell)):
+            section.listings.append(_listing(cell))
+        elif is_test(cell):
+            _add_test(section, cell, exercise, notebook)
+    return section
+
+
+def _listing(cell: NotebookNode) -> Listing:
+    said = ""
     # Later errors in a cell mostly follow from its first.
-    section.errors += [_explain(error, is_test(cell)) for error in errors[:1]]
-    if is_test(cell) and (result := read_result(cell)):
-        # VetOutputs has dropped any HTML that could act, and the page's policy forbids scripts.
-        fallback = Markup("<br>").join(f"{part.label}: {part.message}" for part in result.parts)
-        section.shown.append(Markup(result.html) or fallback)
-        section.is_adjusted |= abs(result.score - grading.score) > 0.001
+    for error in errors(cell)[:1]:
+        lines = ["This cell raised an error.", *error.traceback]
+        said = error.evalue if error.ename == STOPPED else strip_ansi("\n".join(lines))
+    return Listing(cell.source, cell.cell_type == "code", ADDED in tags(cell), said)
 
 
-def _explain(error: NotebookNode, in_test: bool) -> str:
-    if error.ename in (STOPPED, "NoResult"):
-        return error.evalue.replace("This cell", "The check of your answer" if in_test else "It", 1)
-    if in_test:
-        # The traceback quotes the test, and an assertion's message may quote the right answer.
-        own_lines = [line for line in error.traceback if re.match(r"line \d+: ", line)]
-        detail = f": {error.evalue}" if own_lines and error.ename != "AssertionError" else ""
-        return "\n".join([*own_lines, f"A test failed with {error.ename}{detail}"])
-    return strip_ansi("\n".join(["Your cell raised an error.", *error.traceback]))
+def _add_test(
+    section: Section, test: NotebookNode, exercise: Exercise, notebook: NotebookNode
+) -> None:
+    fault = None
+    if result := read_result(test):
+        section.is_adjusted |= abs(result.score - test.metadata.nbgrader.score) > 0.001
+        if result.score or not (fault := unjudged(exercise, result)):
+            # VetOutputs has cleaned the HTML, and the page's policy forbids scripts.
+            parts = Markup("<br>").join(f"{part.label}: {part.message}" for part in result.parts)
+            section.verdicts.append(Markup(result.html) or parts)
+    elif raised := errors(test):
+        is_first = not section.faults
+        fault = find_fault(exercise, notebook) if is_first else fault_in_test(raised[0], notebook)
+        section.is_adjusted |= test.metadata.nbgrader.score > 0
+    if fault and not section.is_blank and fault not in section.faults:
+        section.faults.append(fault)
 
 
 def _figures(cell: NotebookNode) -> list[Markup]:
@@ -109,4 +134,14 @@ class FeedbackExporter(Exporter):
         self, nb: NotebookNode, resources: Any = None, **options: Any
     ) -> tuple[str, Any]:
         nb, resources = super().from_notebook_node(nb, resources, **options)
-        return feedback_page(nb, resources["nbgrader"], notes=[]), resources
+        totals = resources["nbgrader"]
+        with Gradebook(totals["db_url"]) as gradebook:
+            names = (totals[key] for key in ("notebook", "assignment", "student"))
+            grades = gradebook.find_submission_notebook(*names).grades
+            unmarked = {
+                grade.name
+                for grade in grades
+                if grade.max_score and grade.auto_score is None and grade.manual_score is None
+            }
+        totals = totals | {"unmarked": unmarked, "held": bool(unmarked)}
+        return feedback_page(nb, totals, notes=[]), resources

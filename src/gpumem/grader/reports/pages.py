@@ -5,9 +5,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+from markupsafe import Markup
 
+from gpumem.checks.result import message_html
 from gpumem.course import location
 from gpumem.grader.reports.rows import number
+from gpumem.grader.sanitising import markdown_html
 
 
 @cache
@@ -20,6 +23,9 @@ def _environment(folder: Path) -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["points"] = lambda value: number(round(value, 2))
+    environment.filters["message"] = lambda text: Markup(message_html(text))
+    environment.filters["markdown"] = lambda text: Markup(markdown_html(text))
+    environment.filters["sentence"] = lambda text: text[:1].upper() + text[1:]
     return environment
 
 

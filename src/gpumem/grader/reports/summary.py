@@ -3,7 +3,9 @@
 import os
 import statistics
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -12,54 +14,30 @@ from nbgrader.api import Gradebook
 from gpumem.files import write_whole
 from gpumem.findings.kinds import RULES
 from gpumem.grader.course import Course
-from gpumem.grader.ledger import GRADED, MISSING
+from gpumem.grader.ledger import GRADED, MISSING, NOT_GRADED
 from gpumem.grader.reports import sheets
+from gpumem.grader.reports.decisions import Decision, decisions
 from gpumem.grader.reports.pages import render
+from gpumem.grader.reports.review import Slip, Trouble, ranked, troubles
 from gpumem.grader.reports.rows import Row, read_rows
 
 EPISODE_OF = {rule.kind: rule.episode for rule in RULES} | {"block-too-small": "02-allocation"}
 BINS = 10
-MISTAKES_PER_EXERCISE = 3
-
-
-@dataclass(frozen=True)
-class Mistake:
-    students: int
-    kind: str
-    parts: list[str]
-    revisit: str
+TO_GO_OVER = 5
+MOST_DECISIONS_PRINTED = 10
 
 
 @dataclass(frozen=True)
 class Overview:
     name: str
     max_score: float
-    graded: int
+    marked: int
+    """How many graded hand-ins have a final mark. The median and the histogram are of those."""
+    pending: int
     median: float
     histogram: list[int]
-    mistakes: dict[str, list[Mistake]]
+    troubles: list[Trouble]
     plot: str
-
-
-def _mistakes(rows: list[Row]) -> dict[str, list[Mistake]]:
-    """Each student counts once for a kind of mistake, however many parts it cost them."""
-    students = defaultdict(set)
-    parts: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
-    for row in rows:
-        # A part that fails with no kind of its own mostly follows from the named mistake.
-        named = {exercise: kind for exercise, _, kind in reversed(row.entry.faults) if kind}
-        for exercise, part, own_kind in row.entry.faults:
-            kind = own_kind or named.get(exercise, "")
-            students[exercise, kind or part].add(row.person.id)
-            parts[exercise, kind or part][part] = None
-    found = defaultdict(list)
-    for (exercise, cause), who in sorted(students.items(), key=lambda item: -len(item[1])):
-        labels = list(parts[exercise, cause])
-        kind = "" if cause in labels else cause
-        # An episode that the class has not reached cannot be revisited.
-        revisit = min(EPISODE_OF.get(kind, rows[0].assignment), rows[0].assignment)
-        found[exercise].append(Mistake(len(who), kind, labels, revisit))
-    return {exercise: listed[:MISTAKES_PER_EXERCISE] for exercise, listed in found.items()}
 
 
 def _configurations(rows: list[Row], card: Path) -> str:
@@ -83,17 +61,44 @@ def _configurations(rows: list[Row], card: Path) -> str:
 
 def _overview(rows: list[Row], card: Path) -> Overview:
     graded = [row for row in rows if row.entry.status == GRADED]
+    marks = [row.mark for row in graded if row.mark is not None]
     possible = rows[0].max_score
-    bins = Counter(min(BINS - 1, int(BINS * row.score / (possible or 1) + 1e-9)) for row in graded)
+    bins = Counter(min(BINS - 1, int(BINS * mark / (possible or 1) + 1e-9)) for mark in marks)
     return Overview(
         name=rows[0].assignment,
         max_score=possible,
-        graded=len(graded),
-        median=statistics.median([row.score for row in graded] or [0]),
+        marked=len(marks),
+        pending=sum(row.mark is None for row in rows),
+        median=statistics.median(marks or [0]),
         histogram=[bins[index] for index in range(BINS)],
-        mistakes=_mistakes(graded),
+        troubles=troubles(graded),
         plot=_configurations(graded, card),
     )
+
+
+def _to_go_over(overviews: list[Overview], handed_in: set[str]) -> list[Trouble]:
+    """From this run's episodes, since those of earlier weeks have been gone over."""
+    recent = [overview for overview in overviews if overview.name in handed_in] or overviews
+    return ranked(t for overview in recent for t in overview.troubles if t.students)[:TO_GO_OVER]
+
+
+def _taught_in(course: Course, slip: Slip) -> str:
+    """The earlier episode of this course, if any, that teaches the point."""
+    episode = EPISODE_OF.get(slip.fault.kind, slip.row.assignment)
+    is_earlier = episode < slip.row.assignment and course.folder("source", episode).is_dir()
+    return episode if is_earlier else ""
+
+
+def _decision_lines(open_matters: list[Decision]) -> list[str]:
+    if not open_matters:
+        return ["Nothing needs your decision."]
+    lines = [f"{len(open_matters)} matter(s) need your decision (“Worth a look” in report.html)."]
+    # The command itself says why grading failed.
+    listed = [m for m in open_matters if not m.rows or m.rows[0].entry.status != NOT_GRADED]
+    lines += map(str, listed[:MOST_DECISIONS_PRINTED])
+    if unprinted := listed[MOST_DECISIONS_PRINTED:]:
+        lines.append(f"... and {len(unprinted)} more.")
+    return lines
 
 
 def _sparse(by_assignment: dict[str, list[Row]], handed_in: set[str]) -> list[str]:
@@ -108,11 +113,16 @@ def _sparse(by_assignment: dict[str, list[Row]], handed_in: set[str]) -> list[st
 
 
 def write_reports(
-    course: Course, gradebook: Gradebook, handed_in: set[str], wanted: frozenset[str]
+    course: Course,
+    gradebook: Gradebook,
+    handed_in: set[str],
+    wanted: frozenset[str],
+    notices: Sequence[str] = (),
 ) -> list[str]:
     """`handed_in` names the assignments of this run, which make up one assignment in Moodle.
 
-    If `wanted` names any, the platforms' files hold no others.
+    If `wanted` names any, the platforms' files hold no others. `notices` are matters of the whole
+    class for the instructor to settle.
     """
     rows, root = read_rows(course.root, gradebook), course.root
     sheets.write_all(root, rows, handed_in, wanted)
@@ -126,32 +136,29 @@ def write_reports(
         return next((quote(Path(os.path.relpath(page, root)).as_posix()) for page in pages), "")
 
     absent = [p.id for p, own in by_student.items() if {r.entry.status for r in own} == {MISSING}]
-    unknown = [person.id for person, own in by_student.items() if own[0].on_roster is False]
-    unread = [row for row in rows if row.entry.status not in (GRADED, MISSING)]
     undated = [r for r in rows if r.duedate and not r.timestamp and r.entry.status == GRADED]
+    overviews = [_overview(own, course.card(name)) for name, own in sorted(by_assignment.items())]
+    open_matters = decisions(rows, [*notices])
     page = render(
         "class",
-        overviews=[
-            _overview(own, course.card(name)) for name, own in sorted(by_assignment.items())
-        ],
+        to_go_over=_to_go_over(overviews, handed_in),
+        decisions=open_matters,
+        overviews=overviews,
         students=by_student,
-        noted=[row for row in rows if row.entry.notes],
         absent=absent,
-        unknown=unknown,
         link=link,
+        taught_in=partial(_taught_in, course),
     )
     write_whole(root / "report.html", page)
     statuses = Counter(row.entry.status for row in rows)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     lines = [f"{len(by_student)} student(s) in {len(by_assignment)} episode(s): {counts}."]
-    lines += [f"{r.person.id}, {r.assignment}: {' '.join(r.entry.notes)}" for r in unread]
     if absent:
         lines.append(f"Handed in nothing: {', '.join(absent)}")
-    if unknown:
-        lines.append(f"Not on the roster: {', '.join(unknown)}")
     if not wanted:
         lines += _sparse(by_assignment, handed_in)
     if undated:
         lines.append(f"{len(undated)} hand-in(s) have a due date but no time, so count as on time.")
+    lines += _decision_lines(open_matters)
     lines.append(f"Wrote grades.csv, report.html, feedback/ and gradebook.db in {root}")
     return ["".join(c if c.isprintable() else "?" for c in line) for line in lines]
