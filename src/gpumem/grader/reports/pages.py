@@ -30,5 +30,5 @@ def _environment(folder: Path) -> jinja2.Environment:
 
 
 def render(template: str, **values: Any) -> str:
-    folder = location.root() / "grading" / "templates"
+    folder = location.grading("templates")
     return _environment(folder).get_template(f"{template}.html.j2").render(values)
