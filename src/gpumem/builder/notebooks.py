@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from nbformat import NotebookNode, v4
+from nbformat import NotebookNode, from_dict, v4
 
 from gpumem.builder import folds, points, regions
 from gpumem.builder.handouts import relinked
@@ -93,7 +93,13 @@ def _give_ids(cells: list[NotebookNode]) -> None:
 
 
 def text(source: str) -> NotebookNode:
-    return v4.new_markdown_cell(source)
+    return _cell("markdown", source, {})
+
+
+def _cell(kind: str, source: str, metadata: dict[str, Any]) -> NotebookNode:
+    """nbformat's own makers validate each cell, which takes most of the time of a build."""
+    cell = {"cell_type": kind, "id": "", "metadata": metadata, "source": source}
+    return from_dict(cell | {"execution_count": None, "outputs": []} if kind == "code" else cell)
 
 
 def title(episode: Episode) -> str:
@@ -166,7 +172,7 @@ def _code(episode: Episode, code: Code) -> NotebookNode:
         metadata = {}
         tags += ["demo"] * ("feedback" not in tags)
     metadata |= {"gpumem": {"role": "given" if code.given else "demo"}, "tags": tags}
-    return v4.new_code_cell(code.source, metadata=metadata)
+    return _cell("code", code.source, metadata)
 
 
 def answer_source(episode: str, exercise: str, code: str) -> str:
@@ -180,11 +186,13 @@ def _exercise(episode: Episode, exercise: Exercise) -> Iterator[NotebookNode]:
     if not regions.has_solution(exercise.source):
         raise ValueError(f"the exercise {name} needs an answer cell with a solution region")
     yield text(points.stated(f"{exercise_heading(episode, exercise)}\n\n{exercise.task}", worth))
-    yield v4.new_code_cell(
+    yield _cell(
+        "code",
         answer_source(episode.name, name, exercise.source),
         metadata={**_nbgrader(name, solution=True), "gpumem": {"role": "answer", "exercise": name}},
     )
-    yield v4.new_code_cell(
+    yield _cell(
+        "code",
         f'import gpumem\ngpumem.check(\n    "{address}",\n    points={worth:g},\n'
         "    ### BEGIN HIDDEN TESTS\n    hidden=True,\n    ### END HIDDEN TESTS\n)",
         metadata={
@@ -202,6 +210,4 @@ def _question(episode: Episode, question: Question) -> Iterator[NotebookNode]:
     task = f"**Explain why.** {question.question}\n\n*Double-click the next cell to answer.*"
     yield text(points.stated(task, worth) if worth else task)
     metadata = _nbgrader(question.name, grade=True, solution=True, points=worth)
-    yield v4.new_markdown_cell(
-        question.answer, metadata={**metadata, "gpumem": {"role": "question"}}
-    )
+    yield _cell("markdown", question.answer, metadata={**metadata, "gpumem": {"role": "question"}})

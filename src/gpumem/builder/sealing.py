@@ -38,9 +38,10 @@ def for_release(episode: str) -> bytes | None:
     if location.root() == location.STOCK:
         return None
     course = manifest.load()
-    if course.version == 1 or episode not in course.names:
+    if course.version == 1:
         return None
-    path, exam = catalogue.path(episode), course.find(episode).exam
+    # What the manifest does not list as a lesson is kept as close as an exam.
+    path, exam = catalogue.path(episode), all(entry.name != episode for entry in course.lessons)
     tree = _rewrite(path, _Secrets(["hidden", "explanation"] if exam else ["hidden"]), seal=exam)
     code = f"{HEADER.format(name=episode)}{ast.unparse(tree)}\n".encode()
     released = catalogue.run(code, Path(f"{episode}{catalogue.HANDED_OUT}"))

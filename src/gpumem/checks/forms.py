@@ -39,6 +39,8 @@ def prediction(
 ) -> Check:
     """`wrong` holds a nudge for each likely wrong value or, for a dict, for each key."""
     expected = plain(expected)
+    if isinstance(expected, Other) and not expected.text:
+        raise ValueError(f"{name}: the expected value is too large to be a prediction")
     nudges = {plain(value): nudge for value, nudge in (wrong or {}).items()}
 
     def judge_value(case: "Case", answer: Any) -> None:

@@ -57,6 +57,9 @@ def _encode(value: object, counter: Iterator[int], depth: int) -> list[Any]:
         if value.size > MOST_VALUES:
             raise OverflowError
         value = value.tolist()
+    if isinstance(value, Other):
+        number = None if value.number is None else _encode(value.number, counter, depth)
+        return ["other", value.type_name, value.text, value.name, number]
     if value is ...:
         return ["blank"]
     if value is None or isinstance(value, bool):
@@ -68,16 +71,19 @@ def _encode(value: object, counter: Iterator[int], depth: int) -> list[Any]:
         return ["str", value[:LONGEST_TEXT].encode("utf-8", "replace").decode()]
     if isinstance(value, dict):
         return ["dict", [_encode(item, counter, depth + 1) for item in value.items()]]
-    for tag, kind in (("list", list), ("tuple", tuple), ("set", set | frozenset)):
-        if isinstance(value, kind):
-            return [tag, [_encode(item, counter, depth + 1) for item in value]]  # type: ignore[attr-defined]
-    name, number = getattr(value, "name", None), None
+    if isinstance(value, list | tuple | set | frozenset):
+        tag = "list" if isinstance(value, list) else "tuple" if isinstance(value, tuple) else "set"
+        return [tag, [_encode(item, counter, depth + 1) for item in value]]
+    return _encode(_other(value), counter, depth)
+
+
+def _other(value: object) -> Other:
+    name = getattr(value, "name", None)
+    number: float | None = None
     if isinstance(value, Real):
-        number = _encode(
-            int(value) if isinstance(value, Integral) else float(value), counter, depth
-        )
+        number = int(value) if isinstance(value, Integral) else float(value)
     text = str(value)[:LONGEST_TEXT]
-    return ["other", type(value).__name__, text, name if isinstance(name, str) else None, number]
+    return Other(type(value).__name__, text, name if isinstance(name, str) else None, number)
 
 
 def decode(data: object) -> Any:

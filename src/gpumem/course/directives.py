@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
 
+_BLOCKS = MarkdownIt().disable("inline")
 _OPENING = re.compile(r"\{([\w-]+)\}\s*(.*)")
 _OPTION = re.compile(r":([\w-]+):\s*(.*)")
 
@@ -25,7 +26,7 @@ def split(markdown: str) -> Iterator[str | Directive]:
     """The text in order, cut before each heading and around each directive."""
     lines = markdown.split("\n")
     done = 0
-    for token in MarkdownIt().parse(markdown):
+    for token in _BLOCKS.parse(markdown):
         opening = _OPENING.fullmatch(token.info.strip()) if token.type == "fence" else None
         if token.level or not token.map or not (opening or token.type == "heading_open"):
             continue

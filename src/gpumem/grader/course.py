@@ -49,7 +49,7 @@ def write_config(directory: Path) -> None:
 def source_files(episode: str) -> dict[str, str]:
     """What belongs in an episode's folder of source/, by path. The notebook comes last."""
     beside = {name: links.across_folders(text) for name, text in beside_notebooks().items()}
-    return beside | {f"{episode}.ipynb": nbformat.writes(source_notebook(episode))}
+    return beside | {f"{episode}.ipynb": nbformat.v4.writes(source_notebook(episode))}
 
 
 def lay_out(directory: Path) -> None:
