@@ -1,5 +1,6 @@
 import io
 import tarfile
+from datetime import datetime
 
 import pytest
 
@@ -74,6 +75,67 @@ def test_canvas_names_give_students_and_lateness(tmp_path, files):
         ("samplebo_502", "502", True, "x-1.ipynb"),
         ("samplecy_503", "503", False, "samplecy_503_text.html"),
     ]
+
+
+def attempts(tmp_path, files, members):
+    with open_handins(archive(tmp_path, files, members), set(), tmp_path / "out") as handins:
+        return {(h.id, h.name): [(file.name, file.submitted) for file in h.files] for h in handins}
+
+
+@pytest.mark.parametrize("name", ["ตัวอย่างสมศักดิ์", "नमूनाप्रिया", "samplezoe\u0331"])
+def test_a_canvas_name_may_hold_combining_marks(tmp_path, files, name):
+    members = {f"{name}_501_9001_a.ipynb": b"", f"{name}_501_9002_b.py": b""}
+    found = attempts(tmp_path, files, members)
+    assert found == {(f"{name}_501", name): [("a.ipynb", None), ("b.py", None)]}
+
+
+def test_blackboards_attempts_are_one_students_each_with_its_time(tmp_path, files):
+    members = {
+        "Lab_5_s_ann_attempt_2030-03-04-12-00-00.txt": b"Name: Ann (A) Sample (s_ann)\r\nMore: (x)",
+        "Lab_5_s_ann_attempt_2030-03-04-12-00-00_my_work.ipynb": b"",
+        "Lab_5_s_ann_attempt_2030-03-05-23-59-30_my_work.ipynb": b"",
+        "Lab_5_s_bo_attempt_2030-03-04-08-00-00_1_2_b.zip": b"",
+    }
+    first, second = datetime(2030, 3, 4, 12), datetime(2030, 3, 5, 23, 59, 30)
+    assert attempts(tmp_path, files, members) == {
+        ("s_ann", "Ann (A) Sample"): [
+            ("attempt.txt", first),
+            ("my_work.ipynb", first),
+            ("my_work.ipynb", second),
+        ],
+        ("s_bo", ""): [("1_2_b.zip", datetime(2030, 3, 4, 8))],
+    }
+
+
+def test_without_blackboards_receipts_the_title_is_what_all_names_start_with(tmp_path, files):
+    names = [f"Lab_5_{user}_attempt_2030-03-04-12-00-00_a.ipynb" for user in ("al_lee", "ann_lee")]
+    assert list(listing(archive(tmp_path, files, dict.fromkeys(names, b"")))) == [
+        "al_lee",
+        "ann_lee",
+    ]
+
+
+@pytest.mark.parametrize("wrapper", ["", "Lab 5 Download/"])
+@pytest.mark.parametrize("joint", ["/", " - "])
+def test_brightspaces_attempts_are_one_students_and_its_index_is_nobodys(
+    tmp_path, files, wrapper, joint
+):
+    names = [
+        "index.html",
+        f"41-900 - Ann Sample-Lee - Sep 24, 2030 926 PM{joint}a - 2030 1200.ipynb",
+        f"41-900 - Ann Sample-Lee - Sep 25, 2030 1205 AM{joint}a.ipynb",
+        f"42-900 - Al Twin - 24 September 2030 2126{joint}b.ipynb",
+        f"43-900 - Al Twin - 24 mei 2030 2126{joint}c.ipynb",
+    ]
+    evening = datetime(2030, 9, 24, 21, 26)
+    assert attempts(tmp_path, files, {wrapper + name: b"" for name in names}) == {
+        ("Ann Sample-Lee", "Ann Sample-Lee"): [
+            ("a - 2030 1200.ipynb", evening),
+            ("a.ipynb", datetime(2030, 9, 25, 0, 5)),
+        ],
+        ("Al Twin_42", "Al Twin"): [("b.ipynb", evening)],
+        ("Al Twin_43", "Al Twin"): [("c.ipynb", None)],
+    }
 
 
 def test_a_lone_student_is_not_mistaken_for_a_wrapper(tmp_path, files):

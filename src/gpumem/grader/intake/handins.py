@@ -3,12 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 
 from gpumem.errors import UserError
+from gpumem.grader.intake.downloads import BRIGHTSPACE_INDEX, is_receipt, is_upload, uploads
 from gpumem.grader.intake.files import (
     ARCHIVE_SUFFIXES,
     UNOPENED,
@@ -20,18 +21,7 @@ from gpumem.grader.intake.files import (
     printable,
 )
 
-# Moodle: "Full Name_123_assignsubmission_file", a folder or the start of a file's name. The
-# number is the participant's in that one assignment; a group in blind marking has none.
-MOODLE = re.compile(r"(?P<name>.+?)(?:_(?P<id>\d+))?_assignsubmission_[a-z]+_?(?P<rest>.*)")
-# Canvas: "lastfirst_LATE_userid_fileid_name.ipynb", or "..._userid_text.html" for typed text.
-CANVAS = re.compile(
-    r"(?!LATE_)(?P<name>\w+?)_(?P<late>LATE_)?(?P<id>\d+)_"
-    r"(?:(?P<upload>\d+)_(?P<rest>.+)|(?:text|link)\.html)"
-)
-CANVAS_ANONYMOUS = re.compile(
-    r"(?P<late>LATE_)?(?P<name>anon)_(?P<id>[^_]+)_"
-    r"(?:(?P<upload>\d+)_(?P<rest>.+)|(?:text|link)\.html)"
-)
+RECEIPT_BYTES = 1000
 DOWNLOAD_FOLDERS = {"submitted", "submissions", "handins", "hand-ins"}
 # A file of these kinds that lies among the students' folders is somebody's hand-in.
 LOOSE = (
@@ -94,7 +84,7 @@ def _download(path: Path, stack: ExitStack, required: bool = False) -> list[File
         if required:
             raise UserError(str(problem)) from problem
         return []
-    return files if required or any(_platform(file.parts[0]) for file in files) else []
+    return files if required or any(is_upload(file.parts[0]) for file in files) else []
 
 
 def _unwrap(files: list[File], episodes: set[str], is_archive: bool) -> list[File]:
@@ -103,11 +93,11 @@ def _unwrap(files: list[File], episodes: set[str], is_archive: bool) -> list[Fil
         tops = {file.parts[0] for file in files}
         inner = {file.parts[1] for file in files}
         folders = {file.parts[1] for file in files if len(file.parts) > 2}
-        if len(tops) > 1 or _platform(top := tops.pop()) or inner & episodes:
+        if len(tops) > 1 or is_upload(top := tops.pop()) or inner & episodes:
             break
         if not (
             top.lower() in DOWNLOAD_FOLDERS
-            or any(map(_platform, inner))
+            or any(map(is_upload, inner))
             or (is_archive and len(folders) > 1)
         ):
             break
@@ -115,45 +105,45 @@ def _unwrap(files: list[File], episodes: set[str], is_archive: bool) -> list[Fil
     return files
 
 
-def _platform(name: str) -> tuple[str, re.Match[str]] | None:
-    if match := MOODLE.fullmatch(name):
-        return "moodle", match
-    if "." in name and (match := CANVAS_ANONYMOUS.fullmatch(name) or CANVAS.fullmatch(name)):
-        return "canvas", match
-    return None
+def _receipt(file: File) -> str:
+    """The start of the file, if it is a receipt of Blackboard's and can be read."""
+    if len(file.parts) == 1 and is_receipt(file.name):
+        with suppress(Unreadable):
+            return replace(file, size=RECEIPT_BYTES).read().decode("utf-8-sig", "replace")
+    return ""
 
 
 def _group(files: list[File], folders: list[str]) -> list[Handin]:
+    tops = dict.fromkeys(map(printable, folders), "")
+    tops |= {file.parts[0]: _receipt(file) for file in files}
+    found = uploads(tops)
+    if any(upload.platform == "brightspace" for upload in found.values()):
+        files = [file for file in files if file.parts != (BRIGHTSPACE_INDEX,)]
     handins: dict[tuple[str, str, str], Handin] = {}
 
     def owner(top: str) -> Handin:
-        if found := _platform(top):
-            platform, match = found
-            name, number = match["name"], match["id"] or ""
-            # Only Canvas's number stays the same from one assignment to the next.
-            label = f"{name}_{number}" if platform == "canvas" else name
-            new = Handin(safe_id(label), name, platform, number)
-            handin = handins.setdefault((platform, name, number), new)
-            handin.late |= platform == "canvas" and bool(match["late"])
+        if upload := found.get(top):
+            key = (upload.platform, upload.name, upload.account)
+            new = Handin(safe_id(upload.label), upload.name, upload.platform, upload.account)
+            handin = handins.setdefault(key, new)
+            handin.late |= upload.late
             return handin
         return handins.setdefault(("", top, ""), Handin(safe_id(top)))
 
     for file in files:
         top, inside = file.parts[0], file.parts[1:]
-        if inside:
-            owner(top).files.append(replace(file, parts=inside))
-        elif found := _platform(top):
-            platform, match = found
-            # Canvas numbers uploads in order; the dates in its archive are the download's.
-            modified = 3600 * float(match["upload"] or 0) if platform == "canvas" else file.modified
-            renamed = replace(file, parts=(match["rest"] or top,), modified=modified)
+        if upload := found.get(top):
+            attempt = (upload.attempt,) if upload.attempt else ()
+            parts = attempt + (inside or (upload.file or top,))
+            modified = file.modified if upload.order is None or inside else 3600.0 * upload.order
+            renamed = replace(file, parts=parts, modified=modified, submitted=upload.submitted)
             owner(top).files.append(renamed)
+        elif inside:
+            owner(top).files.append(replace(file, parts=inside))
         elif top.lower().endswith(LOOSE):
             owner(re.sub(r"(?i)(\.tar|\.ipynb)?\.\w+$", "", top)).files.append(file)
-    with_files = {file.parts[0] for file in files}
     for folder in folders:
-        if (name := printable(folder)) not in with_files:
-            owner(name)
+        owner(printable(folder))
     return _distinguish(list(handins.values()))
 
 

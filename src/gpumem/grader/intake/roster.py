@@ -1,23 +1,26 @@
-"""Reads the class list, and pairs its people with the hand-ins."""
+"""Reads the class list."""
 
 import re
-import unicodedata
-from collections import defaultdict
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC
 from pathlib import Path
 
-from dateutil import parser, tz
+from dateutil import tz
 
 from gpumem.errors import UserError
-from gpumem.grader.intake.handins import Handin, safe_id
+from gpumem.grader.intake.dates import whole_time
+from gpumem.grader.intake.handins import safe_id
+from gpumem.grader.intake.identity import pair
+from gpumem.grader.intake.person import Person, plain, split_name
 from gpumem.grader.intake.spreadsheet import Table, readings
+
+__all__ = ["Person", "pair", "read_roster", "split_name"]
 
 # Headings with case, accents and punctuation removed, the most trusted first.
 HEADINGS = {
     "login": "studentid username sisloginid loginid login netid userid user uid account",
-    "number": "idnumber sisuserid studentnumber studentno matriculationnumber matrikelnummer "
-    "sid id number",
+    "number": "idnumber orgdefinedid sisuserid studentnumber studentno matriculationnumber "
+    "matrikelnummer sid id number",
     "email": "emailaddress email mail studentemail emailadresse courriel",
     "first_name": "firstname givenname givennames first forename vorname prenom",
     "last_name": "lastname surname familyname last nachname nom",
@@ -26,30 +29,10 @@ HEADINGS = {
     "section": "section",
     "submitted": "lastmodifiedsubmission submittedat submitted submissiontime timestamp",
 }
-IDENTIFYING = {"login", "number", "email", "name", "last_name", "moodle_id"}
+# These do not help to find the row of headings: a title such as "Group,B" would pass for it.
+EXTRAS = {"group": "group", "team": "group", "alsoknownas": "former_ids"}
+IDENTIFYING = {"login", "username", "number", "email", "name", "last_name", "moodle_id"}
 NOT_PEOPLE = {"pointspossible", "studenttest", "teststudent", "total", "totals", "sum", "average"}
-
-
-@dataclass(frozen=True)
-class Person:
-    id: str
-    first_name: str = ""
-    last_name: str = ""
-    email: str = ""
-    login: str = ""
-    number: str = ""
-    section: str = ""
-    canvas_id: str = ""
-    moodle_id: str = ""
-    submitted: str = ""
-
-    @property
-    def name(self) -> str:
-        return f"{self.first_name} {self.last_name}".strip()
-
-
-def _plain(text: str) -> str:
-    return "".join(c for c in unicodedata.normalize("NFKD", text.casefold()) if c.isalnum())
 
 
 def read_roster(path: Path, timezone: str = "UTC") -> list[Person]:
@@ -66,7 +49,10 @@ def read_roster(path: Path, timezone: str = "UTC") -> list[Person]:
             "student_id, username, ID number, email, name, last name."
         )
     people: dict[str, tuple[int, Person]] = {}
-    for line, row in enumerate(table[start + 1 :], start + 2):
+    claimed: dict[str, str] = {}
+    marked = _marked_columns(table[start], table[start + 1 :], columns)
+    for line, cells in enumerate(table[start + 1 :], start + 2):
+        row = [cell.removeprefix("#") if i in marked else cell for i, cell in enumerate(cells)]
         values = {key: row[index] for key, index in columns.items() if index < len(row)}
         values = {key: value for key, value in values.items() if value not in ("", "-")}
         if _is_remark(row, values, columns):
@@ -74,19 +60,27 @@ def read_roster(path: Path, timezone: str = "UTC") -> list[Person]:
         where = f"{path}, line {line}"
         if any(row[len(table[start]) :]):
             raise UserError(f"{where} has more values than headings. Quote any that hold commas.")
+        for heading, cell in zip(map(plain, table[start]), row, strict=False):
+            if heading in EXTRAS and cell != "-":
+                values[EXTRAS[heading]] = cell
         person = _person(values, where, timezone)
         first_line, first = people.setdefault(person.id, (line, person))
         if first != person:
             raise UserError(f"{where}: {person.id} is also on line {first_line}. Ids must differ.")
+        for id in (person.id, *person.former_ids):
+            if claimed.setdefault(id, person.id) != person.id:
+                raise UserError(
+                    f"{where}: {id} is also given to {claimed[id]}. It is one person's."
+                )
     if not people:
         raise UserError(f"{path} lists no students under its headings.")
     return [person for _, person in people.values()]
 
 
 def _columns(row: list[str]) -> dict[str, int]:
-    headings = [_plain(heading) for heading in row]
+    headings = [plain(heading) for heading in row]
     # A remark in brackets, as in "Email (work)", is no part of the heading.
-    bare = [_plain(re.sub(r"\(.*\)", "", heading)) for heading in row]
+    bare = [plain(re.sub(r"\(.*\)", "", heading)) for heading in row]
     columns = {}
     for key, spellings in HEADINGS.items():
         for spelling in spellings.split():
@@ -95,7 +89,20 @@ def _columns(row: list[str]) -> dict[str, int]:
                 break
     if "id" in headings and {"sisuserid", "sisloginid"} & set(headings):
         columns["canvas_id"] = headings.index("id")
+    if {"studentid", "username"} <= set(headings):
+        # As in Blackboard's export, whose downloads and uploads go by the username.
+        columns["username"] = headings.index("username")
     return columns
+
+
+def _marked_columns(headings: list[str], rows: Table, columns: dict[str, int]) -> set[int]:
+    """Those in which Brightspace has put "#" before each id. Anywhere else it starts a comment."""
+    ids = {columns[key] for key in ("login", "number", "username") if key in columns}
+    if {"orgdefinedid", "endoflineindicator"} & set(map(plain, headings)):
+        return ids
+    listed = [row for row in rows if sum(map(bool, row)) >= min(2, len(columns))]
+    cells = {index: [row[index] for row in listed if any(row[index : index + 1])] for index in ids}
+    return {index for index in ids if all(re.fullmatch(r"#\S+", cell) for cell in cells[index])}
 
 
 def _is_remark(row: list[str], values: dict[str, str], columns: dict[str, int]) -> bool:
@@ -103,14 +110,14 @@ def _is_remark(row: list[str], values: dict[str, str], columns: dict[str, int]) 
     filled = [value for value in row if value]
     if not IDENTIFYING & set(values) or _columns(row) == columns:
         return True
-    if filled[0].startswith("#") or _plain(filled[0]) in NOT_PEOPLE or not _plain("".join(row)):
+    if filled[0].startswith("#") or plain(filled[0]) in NOT_PEOPLE or not plain("".join(row)):
         return True
     only = next(iter(values))
     return len(filled) == 1 and len(columns) > 1 and only != "name" and " " in filled[0]
 
 
 def _person(values: dict[str, str], where: str, timezone: str) -> Person:
-    for key in ("login", "number", "canvas_id"):
+    for key in ("login", "username", "number", "canvas_id"):
         if re.fullmatch(r"\d[.,]\d+E\+\d+", values.get(key, "")):
             raise UserError(f"{where}: the id {values[key]} was rounded. Format ids as text.")
         if key in values:
@@ -127,17 +134,15 @@ def _person(values: dict[str, str], where: str, timezone: str) -> Person:
             values.setdefault("login", values.pop("moodle_id"))
     if "submitted" in values:
         values["submitted"] = _utc(values["submitted"], where, timezone)
-    person = Person("", **values)
-    label = person.login or person.number or person.email or person.name
+    label = values.get("login")
+    if username := values.pop("username", ""):
+        if label:
+            values.setdefault("number", label)
+        values["login"] = username
+    former_ids = [id.strip() for id in values.pop("former_ids", "").split(";") if id.strip()]
+    person = Person("", **values, former_ids=former_ids)  # type: ignore[arg-type]
+    label = label or person.login or person.number or person.email or person.name
     return replace(person, id=safe_id(label or f"Participant_{person.moodle_id}"))
-
-
-def split_name(name: str) -> tuple[str, str]:
-    if "," in name:
-        last, _, first = name.partition(",")
-    else:
-        first, _, last = name.rpartition(" ")
-    return first.strip(), last.strip()
 
 
 def _utc(text: str, where: str, timezone: str) -> str:
@@ -145,55 +150,9 @@ def _utc(text: str, where: str, timezone: str) -> str:
         return ""
     if (zone := tz.gettz(timezone)) is None:
         raise UserError(f"c.Grading.timezone is {timezone!r}, which is no time zone.")
-    advice = "Write it as 2030-03-25 14:30."
     try:
-        # A part that the text leaves out shows up as a difference between the two defaults.
-        moment = parser.parse(text, default=datetime(2000, 1, 1))
-        year_first = bool(re.match(r"\d{4}", text))
-        other = parser.parse(text, default=datetime(2001, 2, 2), dayfirst=not year_first)
-    except (ValueError, OverflowError) as error:
-        raise UserError(f"{where}: {text!r} is not a date. {advice}") from error
-    if moment != other:
-        raise UserError(f"{where}: {text!r} could be more than one date. {advice}")
+        moment = whole_time(text)
+    except ValueError as error:
+        raise UserError(f"{where}: {text!r} {error}. Write it as 2030-03-25 14:30.") from error
     moment = moment.replace(tzinfo=moment.tzinfo or zone)
     return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ")
-
-
-def _keys(person: Person) -> list[tuple[str, str]]:
-    ids = [person.id, person.login, person.number, person.email, person.email.partition("@")[0]]
-    names = [person.name, person.last_name + person.first_name]
-    return [
-        ("canvas", person.canvas_id),
-        ("moodle", person.moodle_id),
-        ("exact", person.id),
-        *(("id", _plain(text).lstrip("0")) for text in ids),
-        *(("name", _plain(text)) for text in names),
-    ]
-
-
-def pair(handins: list[Handin], roster: list[Person]) -> dict[str, Person]:
-    """The listed person behind each hand-in's id. Where two could be meant, neither is chosen."""
-    index: dict[tuple[str, str], set[Person]] = defaultdict(set)
-    for person in roster:
-        for key in _keys(person):
-            if key[1]:
-                index[key].add(person)
-    paired: dict[str, Person] = {}
-    for kind in ("platform", "exact", "id", "name"):
-        claims = defaultdict(list)
-        taken = set(paired.values())
-        for handin in handins:
-            label = _plain(handin.name or handin.id)
-            key = {
-                "platform": (handin.platform, handin.platform_id),
-                "exact": ("exact", handin.id),
-                "id": ("id", label.lstrip("0")),
-                "name": ("name", label),
-            }[kind]
-            people = index.get(key, set()) - taken
-            if handin.platform == "canvas" and kind != "platform":
-                people = {person for person in people if not person.canvas_id}
-            if handin.id not in paired and len(people) == 1:
-                claims[people.pop()].append(handin.id)
-        paired |= {ids[0]: person for person, ids in claims.items() if len(ids) == 1}
-    return paired

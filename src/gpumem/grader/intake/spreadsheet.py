@@ -1,16 +1,19 @@
 """Reads a table as spreadsheets save it: xlsx, or text with any usual separator and encoding."""
 
-import codecs
 import csv
 import io
+import re
 import unicodedata
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import ftfy
+
 from gpumem.errors import UserError
 
 Table = list[list[str]]
+UNASSIGNED = re.compile("[\x80-\x9f]")
 
 
 def readings(path: Path) -> Iterator[Table]:
@@ -35,19 +38,18 @@ def readings(path: Path) -> Iterator[Table]:
 
 
 def _decode(path: Path, data: bytes) -> str:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encodings = ["utf-16"]
-    elif b"\0" in data[:40]:
-        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
-    else:
-        # Excel's plain "CSV" is in the system's code page; its old Mac form ends lines with CR.
-        encodings = ["utf-8-sig", "cp1252" if b"\n" in data else "mac-roman"]
-    for encoding in encodings:
-        try:
-            return data.decode(encoding).rstrip("\x1a")
-        except UnicodeError:
-            continue
-    raise UserError(f"{path} is in an unknown encoding. Save it as 'CSV UTF-8' or .xlsx.")
+    """UTF-8, UTF-16, or Excel's plain "CSV": Windows-1252, or Mac Roman if lines end with CR."""
+    refusal = UserError(f"{path} is in an unknown encoding. Save it as 'CSV UTF-8' or .xlsx.")
+    try:
+        decoded, encoding = ftfy.guess_bytes(data)
+    except UnicodeError as error:
+        raise refusal from error
+    text = decoded.replace("\0", "")
+    # Western names survive in UTF-16 that lacks its byte-order mark. Others must not be misread.
+    lost = "\0" in decoded[:40] and data not in (text.encode("utf-16-le"), text.encode("utf-16-be"))
+    if lost or (encoding.endswith("1252") and UNASSIGNED.search(text)):
+        raise refusal
+    return text.removeprefix("\ufeff").rstrip("\x1a")
 
 
 def _sheets(path: Path, data: bytes) -> Iterator[Table]:
@@ -69,7 +71,7 @@ def _cell(value: object, number_format: str) -> str:
 
 
 def _text(value: str) -> str:
-    value = unicodedata.normalize("NFC", value).translate(dict.fromkeys((0, 0x200B, 0xFEFF)))
+    value = unicodedata.normalize("NFC", value).translate(dict.fromkeys((0x200B, 0xFEFF)))
     if value.startswith('="') and value.endswith('"'):
         value = value[2:-1]
     return " ".join(value.split())

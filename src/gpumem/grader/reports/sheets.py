@@ -1,14 +1,21 @@
-"""The CSV files: our own, and those that Moodle and Canvas import."""
+"""The CSV files: our own, and those that the learning platforms import."""
 
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 
+from gpumem.errors import UserError
 from gpumem.files import write_whole
-from gpumem.grader.intake.roster import Person
+from gpumem.grader.intake.person import Person
 from gpumem.grader.reports.rows import Row, number
+
+Marks = dict[Person, list[float | None]]
+MOODLE_DETAILS = ("username", "number", "email")
+WORKSHEET = "moodle-worksheet.csv"
+IMPORTS = ("moodle.csv", WORKSHEET, "canvas.csv", "blackboard.csv", "brightspace.csv")
 
 
 def _cell(value: object) -> str:
@@ -19,9 +26,10 @@ def _cell(value: object) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def _csv(lines: Iterable[Sequence[object]]) -> str:
+def _csv(lines: Iterable[Sequence[object]], quote_all: bool = False) -> str:
     text = io.StringIO()
-    csv.writer(text).writerows([_cell(value) for value in line] for line in lines)
+    writer = csv.writer(text, quoting=csv.QUOTE_ALL if quote_all else csv.QUOTE_MINIMAL)
+    writer.writerows([_cell(value) for value in line] for line in lines)
     return text.getvalue()
 
 
@@ -45,11 +53,15 @@ def grades(rows: list[Row]) -> str:
     return _csv([headings.split(), *lines])
 
 
-def _by_person(rows: list[Row]) -> tuple[dict[str, float], dict[Person, list[float | None]]]:
-    scores = defaultdict(list)
+def _possible(rows: list[Row]) -> dict[str, float]:
+    return {row.assignment: row.max_score for row in rows}
+
+
+def _marks(rows: Iterable[Row]) -> Marks:
+    marks = defaultdict(list)
     for row in rows:
-        scores[row.person].append(row.mark)
-    return {row.assignment: row.max_score for row in rows}, scores
+        marks[row.person].append(row.mark)
+    return marks
 
 
 def _total(marks: list[float | None]) -> float | None:
@@ -57,23 +69,50 @@ def _total(marks: list[float | None]) -> float | None:
     return sum(final) if len(final) == len(marks) else None
 
 
+def _listed(rows: list[Row]) -> list[Row]:
+    return [row for row in rows if row.on_roster is not False]
+
+
+def _moodle_users(people: Collection[Person]) -> list[Person]:
+    """Those who have the detail that most have."""
+    return max(([p for p in people if getattr(p, detail)] for detail in MOODLE_DETAILS), key=len)
+
+
 def moodle(rows: list[Row]) -> str:
-    """For Grades > Import > CSV file, where one of the first three columns is mapped to users."""
-    possible, scores = _by_person(rows)
+    """For Grades > Import > CSV file, where one of the first three columns is mapped to users.
+
+    Moodle gives up at a user whom it does not know, and can give a row with no user to the one
+    above it. So each of those columns is full or empty, and the fullest says who is in the file.
+    """
+    possible, scores = _possible(rows), _marks(_listed(rows))
+    users = _moodle_users(scores)
+    full = [detail for detail in MOODLE_DETAILS if all(getattr(user, detail) for user in users)]
     lines = [
-        (person.login or person.id, person.number, person.email, person.name, *earned)
-        for person, earned in scores.items()
+        (
+            *(getattr(user, detail) if detail in full else "" for detail in MOODLE_DETAILS),
+            *(user.name, *scores[user]),
+        )
+        for user in users
     ]
     return _csv([("Username", "ID number", "Email address", "Full name", *possible), *lines])
 
 
 def moodle_worksheet(rows: list[Row]) -> str:
-    """For an assignment's "Upload grading worksheet", which needs no roster. Moodle refuses a
-    sheet without the last column."""
-    possible, scores = _by_person(rows)
+    """For an assignment's "Upload grading worksheet", which needs no roster.
+
+    Moodle skips a row if its own grade is newer than the last column, or if that is empty.
+    """
+    possible, scores = _possible(rows), _marks(rows)
+    now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
     headings = ("Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)")
     lines = [
-        (f"Participant {person.moodle_id}", person.name, _total(earned), sum(possible.values()), "")
+        (
+            f"Participant {person.moodle_id}",
+            person.name,
+            _total(earned),
+            sum(possible.values()),
+            now,
+        )
         for person, earned in scores.items()
         if person.moodle_id
     ]
@@ -81,13 +120,13 @@ def moodle_worksheet(rows: list[Row]) -> str:
 
 
 def canvas(rows: list[Row]) -> str:
-    possible, scores = _by_person(rows)
+    """Canvas gives a row with an unknown id to the first student of that name."""
+    sure = [row for row in rows if row.on_roster is not False or row.person.canvas_id]
+    possible, scores = _possible(rows), _marks(sure)
     lines = [
         (
             ", ".join(filter(None, (person.last_name, person.first_name))) or person.id,
-            *(person.canvas_id, person.number),
-            person.login or ("" if person.canvas_id else person.id),
-            *(person.section, *earned),
+            *(person.canvas_id, person.number, person.username, person.section, *earned),
         )
         for person, earned in scores.items()
     ]
@@ -95,11 +134,61 @@ def canvas(rows: list[Row]) -> str:
     return _csv([headings, ("Points Possible", "", "", "", "", *possible.values()), *lines])
 
 
-def write_all(root: Path, rows: list[Row], handed_in: set[str], wanted: frozenset[str]) -> None:
+def blackboard(rows: list[Row]) -> str:
+    """For the Grade Center's upload, which wants every value in quotes."""
+    possible, scores = _possible(rows), _marks(_listed(rows))
+    lines = [(person.username, *earned) for person, earned in scores.items() if person.username]
+    return _csv([("Username", *possible), *lines], quote_all=True)
+
+
+def brightspace(rows: list[Row]) -> str:
+    possible, scores = _possible(rows), _marks(_listed(rows))
+    lines = [
+        (person.number, person.username, *earned, "#")
+        for person, earned in scores.items()
+        if person.number or person.username
+    ]
+    items = [f"{assignment} Points Grade" for assignment in possible]
+    return _csv([("OrgDefinedId", "Username", *items, "End-of-Line Indicator"), *lines])
+
+
+def remove_imports(root: Path) -> None:
+    """So that no file of an earlier run can be imported by mistake."""
+    for name in IMPORTS:
+        try:
+            (root / name).unlink(missing_ok=True)
+        except PermissionError as error:
+            raise UserError(
+                f"{root / name} cannot be removed. Is it open in another program?"
+            ) from error
+
+
+def write_all(
+    root: Path, rows: list[Row], handed_in: set[str], wanted: frozenset[str]
+) -> list[str]:
+    """Returns what to know before importing any of the files."""
+    remove_imports(root)
     write_whole(root / "grades.csv", grades(rows))
     exported = [row for row in rows if not wanted or row.assignment in wanted]
-    write_whole(root / "moodle.csv", moodle(exported))
-    write_whole(root / "canvas.csv", canvas(exported))
-    if any(row.person.moodle_id for row in rows):
-        current = [row for row in rows if row.assignment in handed_in]
-        write_whole(root / "moodle-worksheet.csv", moodle_worksheet(current))
+    for platform in (moodle, canvas, blackboard, brightspace):
+        write_whole(root / f"{platform.__name__}.csv", platform(exported))
+    current = [row for row in rows if row.assignment in handed_in and row.person.moodle_id]
+    if current:
+        write_whole(root / WORKSHEET, moodle_worksheet(current))
+    return _cautions(exported)
+
+
+def _cautions(rows: list[Row]) -> list[str]:
+    cautions = []
+    if blanks := sum(row.mark is None for row in rows):
+        cautions.append(
+            f"{blanks} mark(s) are not final, and are blank in every file. Importing a blank can "
+            "clear a grade that the platform has, except through Moodle's worksheet."
+        )
+    listed = _marks(_listed(rows))
+    if (known := _moodle_users(listed)) and (others := [p.id for p in listed if p not in known]):
+        cautions.append(
+            f"Left out of moodle.csv, as they lack the username, ID number or email address that "
+            f"the others have: {', '.join(others)}"
+        )
+    return cautions
