@@ -91,10 +91,10 @@ def test_every_attempt_in_one_download_is_weighed(hand_in, notebook, files, tmp_
 
 
 def test_a_hand_mark_does_not_cap_a_corrected_answer(hand_in, mark, notebook):
-    hand_in(notebook(double=WRONG), "2020-01-08")
+    hand_in(notebook(double=WRONG), "2020-01-08 09:00")
     mark("double-check", 2)
     assert hand_in()["score"] == "8"
-    row = hand_in(notebook(), "2020-01-09")
+    row = hand_in(notebook(), "2020-01-09 09:00")
     assert (row["score"], row["to_decide"]) == ("10", "")
     assert "hand mark of 2 in double was for another answer" in row["notes"]
     assert hand_in(notebook(double=WRONG))["score"] == "8"

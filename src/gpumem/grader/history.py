@@ -55,6 +55,8 @@ class History:
             if known.key == attempt.key:
                 for arrival in attempt.arrivals:
                     known.arrive(arrival)
+                if known.first in attempt.arrivals:
+                    known.file, known.notes = attempt.file, attempt.notes
                 return known
         modules = {name: base64.b64encode(data).decode() for name, data in text.modules.items()}
         document = {"cells": [astuple(cell) for cell in text.cells], "modules": modules}
