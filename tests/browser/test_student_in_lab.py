@@ -25,6 +25,10 @@ spin[1, 1](cuda.to_device(np.zeros(2)))
 cuda.synchronize()"""
 
 
+def id_of(text):
+    return next(cell_id for cell_id, source in SOLVED.items() if text in source)
+
+
 class Lab:
     def __init__(self, page):
         self.page = page
@@ -94,20 +98,31 @@ def test_an_exercise_fails_with_a_reason_then_passes_and_the_start_page_knows(op
     screenshot(lab.page, "check-passed-dark")
     lab.page.evaluate(f"{NOTEBOOK}.context.save()")
     lab.page.get_by_role("tab", name="00-start.ipynb").click()
-    expect(lab.run("cell-1").get_by_role("row", name="03 · ")).to_contain_text("1 of")
+    progress = lab.page.evaluate(
+        f"{NOTEBOOK}.content.widgets.find(cell => cell.model.type == 'code').model.id"
+    )
+    expect(lab.run(progress).get_by_role("row", name="03 · ")).to_contain_text("1 of")
     screenshot(lab.page, "start-page-dark")
     lab.page.get_by_role("tab", name=f"{EPISODE}.ipynb").click()
 
 
-def test_hints_open_one_at_a_time(opened, screenshot):
-    ids = list(SOLVED)
-    opened.go_to(ids[ids.index("upload-check") + 1])
-    first, second = (opened.cell.locator("details").nth(n) for n in (0, 1))
-    expect(first.locator("p").first).to_be_hidden()
-    first.locator("summary").click()
-    expect(first.locator("p").first).to_be_visible()
-    expect(second.locator("p").first).to_be_hidden()
+def test_a_click_or_a_double_click_shows_one_hint_only(opened, screenshot):
+    opened.go_to(id_of("Hint 1 of 2</summary>\n\nWhat does `4 * len(a)`"))
+    first, second = (
+        opened.page.get_by_text(words).locator("visible=true")
+        for words in ("assume about the type", "knows its own size in bytes")
+    )
+    expect(first).to_have_count(0)
+    opened.cell.locator("summary").click()
+    expect(first).to_have_count(1)
+    expect(second).to_have_count(0)
     screenshot(opened.page, "hint-dark")
+    first.dblclick()
+    expect(opened.cell.locator(".cm-content")).to_contain_text("<details>")
+    expect(first).to_have_count(1)
+    expect(second).to_have_count(0)
+    screenshot(opened.page, "hint-double-click-dark")
+    opened.command("notebook:run-cell")
 
 
 def test_the_memory_map_steps_call_by_call(opened, screenshot):
@@ -137,3 +152,21 @@ def test_an_endless_kernel_stops_on_interrupt_and_the_notebook_goes_on(opened, s
     expect(
         opened.run("join", "cuda.to_device(np.arange(9)).copy_to_host().sum() + 1000")
     ).to_contain_text("1036")
+
+
+def test_after_a_restart_or_a_free_a_cell_names_the_cells_to_run_first(opened, screenshot):
+    lab = opened
+    lab.page.evaluate(f"{NOTEBOOK}.sessionContext.restartKernel()")
+    lab.wait_for_kernel()
+    allocate, free = id_of("c_d = cuda_check"), id_of("cudaFree(address)")
+    expect(lab.run(free)).to_contain_text("first code cell")
+    screenshot(lab.page, "after-restart-dark")
+    expect(lab.run("upload-check")).to_contain_text("first code cell")
+    screenshot(lab.page, "check-after-restart-dark")
+    for cell_id in ("given-1", "given-1", id_of("n = 1024"), allocate, free):
+        lab.run(cell_id)
+        expect(lab.cell.locator(".jp-InputPrompt")).to_have_text(re.compile(r"\[\d+\]"))
+    output = lab.run(free)
+    expect(output).to_contain_text("has already been freed")
+    expect(output.locator("[data-mime-type='application/vnd.jupyter.stderr']")).to_have_count(0)
+    screenshot(lab.page, "freed-twice-dark")
