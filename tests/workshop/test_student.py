@@ -114,3 +114,35 @@ def test_a_cell_that_never_ends_does_not_hang_submit(place):
     cells = [nbformat.v4.new_code_cell("import time; time.sleep(999)")]
     nbformat.write(nbformat.v4.new_notebook(cells=cells), path)
     assert "more than 1 seconds" in list(submission.review(EPISODE, path, cell_seconds=1))[-1]
+
+
+@pytest.mark.slow
+def test_submit_lets_an_answer_call_a_later_one(place):
+    path = place / "10-capstone.ipynb"
+    notebook = notebooks.solved_notebook(path.stem)
+    (first,) = [cell for cell in notebook.cells if cell.id == "right"]
+    first.source = "def solve_right(u, steps):\n    return solve(u, steps)"
+    nbformat.write(notebook, path)
+    assert list(submission.review(path.stem, path)) == ["10-capstone: 20 of 20 points"]
+
+
+@pytest.mark.slow
+def test_an_exams_release_is_opened_checked_and_packed_on_a_stock_install(
+    place, capsys, monkeypatch
+):
+    assert main(["new", "private", "--exam"]) == main(["teach", "private"]) == 0
+    exam = shutil.copytree("private/release/exam", place.parent / "exam")
+    shutil.rmtree("private")
+    monkeypatch.chdir(exam)
+    notebook = nbformat.read("exam.ipynb", as_version=4)
+    first = next(cell for cell in notebook.cells if notebooks.role(cell) == "answer")
+    first.source += "\noops("
+    nbformat.write(notebook, "exam (1).ipynb")
+    before = sorted(exam.iterdir())
+    assert main(["lab", "--copy-only"]) == 0
+    assert sorted(exam.iterdir()) == before
+    assert main(["submit", "--id", "ada"]) == 0
+    said = capsys.readouterr().out
+    assert "exam: 0 of" in said and f"{first.id}: 0 of" in said and "SyntaxError" in said
+    with zipfile.ZipFile("ada.zip") as packed:
+        assert packed.namelist() == ["exam (1).ipynb"]

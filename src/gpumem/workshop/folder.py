@@ -9,12 +9,9 @@ from gpumem.builder import handouts, notebooks
 from gpumem.course import manifest
 from gpumem.errors import UserError
 from gpumem.files import write_whole
-from gpumem.workshop import progress, type_along
-from gpumem.workshop.ledger import Ledger
-
-DEFAULT = Path("my-course")
-DEFAULT_TYPE_ALONG = Path("my-workshop")
-START_PAGE = "00-start.ipynb"
+from gpumem.workshop import locating, progress, type_along, work
+from gpumem.workshop.ledger import START_PAGE, Ledger
+from gpumem.workshop.work import Work
 
 WELCOME = """\
 # GPU memory, by hand
@@ -32,18 +29,11 @@ Keep {pages} at hand.
 | to | do |
 |:--|:--|
 | stop a cell that never ends | *Kernel → Interrupt Kernel* |
-| come back another day | `gpumem lab`, which keeps your work |
-| start one episode again | `gpumem lab --reset 03`, which keeps a backup |
-| hand in | `gpumem submit --id YOUR_ID` |
+| come back another day | {lab}, which keeps your work |
+| start one episode again | {reset}, which keeps a backup |
+| hand in | {submit} |
 | find what is wrong with your set-up | `gpumem doctor` |\
 """
-
-
-def default(typing_along: bool = False) -> Path:
-    """The current folder if it is a student's, as it is in JupyterLab's own terminal."""
-    if Path(START_PAGE).is_file():
-        return Path()
-    return DEFAULT_TYPE_ALONG if typing_along else DEFAULT
 
 
 def handed_out(name: str, typing_along: bool) -> NotebookNode:
@@ -52,34 +42,56 @@ def handed_out(name: str, typing_along: bool) -> NotebookNode:
     return notebooks.links_beside(notebooks.student_notebook(name))
 
 
-def prepare(folder: Path, typing_along: bool = False) -> Ledger:
-    """Make the folder or bring it up to date."""
+def prepare(folder: Path, typing_along: bool = False) -> tuple[Ledger, list[Work]]:
+    """Make the folder or bring it up to date. Also gives the work that goes by another name."""
     ledger = Ledger(folder)
+    if (around := locating.enclosing(folder)) and around != folder.resolve():
+        raise UserError(
+            f"cannot write a second course to {folder}, which is inside the one in {around}. "
+            f"Open that with `gpumem lab {locating.quoted(around)}`, or name a folder outside it"
+        )
     if typing_along and not (ledger.is_new or ledger.type_along):
         raise UserError(f"{folder} holds the full notebooks: name another folder for --type-along")
     ledger.type_along |= typing_along
+    renamed = [own for own in work.find(folder).values() if own.is_renamed and own.chosen.has_work]
     files = handouts.beside_notebooks()
-    for entry in manifest.load().episodes:
-        files[f"{entry.name}.ipynb"] = nbformat.writes(handed_out(entry.name, ledger.type_along))
-    ledger.offer({**files, START_PAGE: nbformat.writes(_start_page())})
+    for entry in manifest.load().lessons:
+        name = f"{entry.name}.ipynb"
+        # A blank in the place of renamed work would look as if the work were lost.
+        if (folder / name).exists() or all(own.episode != entry.name for own in renamed):
+            files[name] = nbformat.writes(handed_out(entry.name, ledger.type_along))
+    ledger.offer({**files, START_PAGE: nbformat.writes(_start_page(folder))})
     _show_progress(folder)
-    return ledger
+    return ledger, renamed
 
 
-def reset(folder: Path, episode: str) -> Path | None:
-    name = manifest.load().find(episode).name
+def reset(folder: Path, episode: str) -> tuple[Path | None, list[Path]]:
+    """Gives the backup, and the files of other names that still hold work on the episode."""
+    entry = manifest.load().find(episode)
     ledger = Ledger(folder)
     if ledger.is_new:
         raise UserError(f"{folder} is not a folder made by `gpumem lab`")
-    return ledger.reset(f"{name}.ipynb", nbformat.writes(handed_out(name, ledger.type_along)))
+    if entry.exam:
+        raise UserError(f"{entry.name} is an exam, which only your instructor hands out")
+    blank = nbformat.writes(handed_out(entry.name, ledger.type_along))
+    backup = ledger.reset(f"{entry.name}.ipynb", blank)
+    own = work.find(folder)[entry.name]
+    return backup, [version.path for version in (own.chosen, *own.others) if version.has_work]
 
 
-def _start_page() -> NotebookNode:
+def _start_page(folder: Path) -> NotebookNode:
     pages = (f"the [{name[:-3].replace('-', ' ')}]({name})" for name in handouts.reference())
+    first = manifest.load().episodes[0]
+    advice = HELP.format(
+        pages=" and ".join(pages) or "your notes",
+        lab=progress.command("lab", folder),
+        reset=progress.command("lab", folder, f"--reset {first.number or first.name}"),
+        submit=progress.command("submit", folder, "--id YOUR_ID"),
+    )
     cells = [
         notebooks.text(WELCOME),
         v4.new_code_cell(REFRESH),
-        notebooks.text(HELP.format(pages=" and ".join(pages) or "your notes")),
+        notebooks.text(advice),
     ]
     page = notebooks.new_notebook("", cells)
     del page.metadata["gpumem"]
@@ -94,7 +106,6 @@ def _show_progress(folder: Path) -> None:
         return
     for cell in page.cells:
         if cell.source == REFRESH and cell.cell_type == "code":
-            cell.outputs = [
-                v4.new_output("display_data", {"text/markdown": progress.table(folder)})
-            ]
+            table = progress.table(folder)
+            cell.outputs = [v4.new_output("display_data", {"text/markdown": table})]
     write_whole(folder / START_PAGE, nbformat.writes(page))

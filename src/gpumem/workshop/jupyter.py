@@ -15,6 +15,8 @@ from ipykernel.kernelspec import write_kernel_spec
 
 from gpumem.files import write_whole
 
+GUIDE = "gpumem.notebook.guide"
+"""Loaded into each kernel, so that a cell run first after a restart says which to run before it."""
 SETTINGS = {
     "@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"markdown": "Markdown Preview"}},
     # After set-up, nothing needs the network.
@@ -24,7 +26,7 @@ SETTINGS = {
 
 def environment(scratch: Path) -> dict[str, str]:
     """Puts this Python first, even if it was never activated or another owns "python3"."""
-    write_kernel_spec(scratch / "kernels" / "python3")
+    write_kernel_spec(scratch / "kernels" / "python3", extra_arguments=[f"--ext={GUIDE}"])
     first = {"JUPYTER_PATH": str(scratch), "PATH": sysconfig.get_path("scripts")}
     return os.environ | {
         name: os.pathsep.join(filter(None, [folder, os.environ.get(name)]))
@@ -41,6 +43,7 @@ def open_lab(folder: Path, page: str, options: Sequence[str] = ()) -> int:
             f"--LabApp.app_settings_dir={Path(scratch, 'settings')}",
             "--LabApp.extension_manager=readonly",
             "--ServerApp.root_dir=.",
+            "--FileContentsManager.post_save_hook=gpumem.workshop.remembered.after_save",
             *options,
         ]
         server = subprocess.Popen(command, cwd=folder, env=environment(Path(scratch)))

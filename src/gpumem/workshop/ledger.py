@@ -12,6 +12,18 @@ from gpumem.files import write_whole
 
 FILE = ".gpumem-files.json"
 VERSION = 1
+START_PAGE = "00-start.ipynb"
+BACKUPS = "backups"
+
+
+def is_course(folder: Path) -> bool:
+    """Whether `gpumem lab` made it. Either its record or its start page may have been lost."""
+    try:
+        return (folder / START_PAGE).is_file() or START_PAGE.encode() in (
+            folder / FILE
+        ).read_bytes()
+    except OSError:
+        return False
 
 
 class Ledger:
@@ -59,7 +71,7 @@ class Ledger:
         if path.exists():
             stem = f"{path.stem} {datetime.now():%Y-%m-%d %H.%M.%S}"
             names = (f"{stem}{f' ({n})' * bool(n)}{path.suffix}" for n in count())
-            backup = next(p for n in names if not (p := self.folder / "backups" / n).exists())
+            backup = next(p for n in names if not (p := self.folder / BACKUPS / n).exists())
             backup.parent.mkdir(exist_ok=True)
             path.rename(backup)
         self.offer({name: text})

@@ -1,11 +1,13 @@
 """A student's progress, read from the checks' saved results."""
 
-import json
+import re
 from pathlib import Path
+from urllib.parse import quote
 
-from gpumem.checks import catalogue
-from gpumem.checks.result import payloads
+from gpumem.checks import catalogue, weights
 from gpumem.course import episode, manifest
+from gpumem.workshop import locating, remembered, work
+from gpumem.workshop.work import Work
 
 
 def progress() -> None:
@@ -16,31 +18,49 @@ def progress() -> None:
 
 
 def table(folder: Path) -> str:
+    found = work.find(folder)
     rows = ["| episode | minutes | progress | points |", "|:--|--:|:--|--:|"]
-    earned = 0.0
-    entries = manifest.load().episodes
+    earned = possible = 0.0
+    entries = manifest.load().lessons
     for entry in entries:
-        score, state = _standing(folder / f"{entry.name}.ipynb", entry)
-        earned += score
-        link = f"[{entry.number} · {episode.title(entry.name)}]({entry.name}.ipynb)"
-        rows.append(f"| {link} | {entry.minutes} | {state} | {score:g} of {entry.points:g} |")
-    minutes, points = sum(e.minutes for e in entries), sum(e.points for e in entries)
-    rows.append(f"| **In all** | {minutes} | | **{earned:g} of {points:g}** |")
+        own, points = found.get(entry.name), weights.total(entry.name)
+        score, state = _standing(folder, entry, own)
+        earned, possible = earned + score, possible + points
+        if own and own.is_renamed:
+            state += f", in {literal(own.name())}"
+        title = " · ".join(filter(None, [entry.number, episode.title(entry.name)]))
+        link = f"[{title}]({quote(own.name() if own else f'{entry.name}.ipynb')})"
+        rows.append(f"| {link} | {entry.minutes} | {state} | {score:g} of {points:g} |")
+    minutes = sum(entry.minutes for entry in entries)
+    rows.append(f"| **In all** | {minutes} | | **{earned:g} of {possible:g}** |")
     return "\n".join(rows)
 
 
-def _standing(path: Path, entry: manifest.Entry) -> tuple[float, str]:
+def _standing(folder: Path, entry: manifest.Entry, own: Work | None) -> tuple[float, str]:
+    if own is None:
+        return 0, f"missing: {command('lab', folder)} brings it back"
     try:
-        results = {r["exercise"]: r for r in payloads(json.loads(path.read_bytes()))}.values()
-        score = sum(result["score"] for result in results)
-        passed = sum(result["status"] == "passed" for result in results)
-        tried = any(result["status"] != "not-done" for result in results)
-    except FileNotFoundError:
-        return 0, "missing: `gpumem lab` brings it back"
-    except (ValueError, KeyError, TypeError, AttributeError):
-        return 0, f"damaged: `gpumem lab . --reset {entry.number}` in this folder keeps a backup"
-    if not tried:
-        return 0, "not started"
+        saved = remembered.outcomes(folder, own.chosen.path)
+        results = [result for name, result in saved.items() if name.startswith(f"{entry.name}/")]
+        score = sum(result.score for result in results)
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        reset = command("lab", folder, f"--reset {entry.number or entry.name}")
+        return 0, f"damaged: {reset} keeps a backup"
+    if all(result.status == "not-done" for result in results):
+        return 0, "started" if own.chosen.has_work else "not started"
+    passed = sum(result.status == "passed" for result in results)
     total = len(catalogue.load(entry.name))
     bar = "●" * passed + "○" * (total - passed)
     return score, f"{bar} {'done' if passed >= total else f'{passed} of {total} exercises'}"
+
+
+def command(name: str, folder: Path, options: str = "") -> str:
+    """For a table: a command that acts on this folder, wherever it is typed."""
+    return literal(f"gpumem {name} {locating.quoted(folder.resolve())} {options}".strip())
+
+
+def literal(text: str) -> str:
+    """Code in a cell of a Markdown table, whatever characters it holds."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    gap = " " if "`" in text else ""
+    return fence + gap + text.replace("|", "\\|").replace("\n", " ") + gap + fence

@@ -1,34 +1,28 @@
 """Checks a student's notebooks in fresh kernels, and packs them to hand in."""
 
+import copy
 import io
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from nbclient.exceptions import CellTimeoutError, DeadKernelError
 from nbformat import NotebookNode
 
-from gpumem.builder import execution, notebooks
-from gpumem.checks.result import payloads
-from gpumem.course import manifest
+from gpumem.builder import execution
 from gpumem.errors import UserError
 from gpumem.files import write_whole
-from gpumem.grader.cells import ADDED, is_test, tags
-from gpumem.grader.intake.reading import Unreadable, read_cells
-from gpumem.grader.intake.repair import Template
+from gpumem.grader.cells import BORROWED, errors, is_test, tags
+from gpumem.grader.exercises import Exercise, exercises
+from gpumem.grader.faults import find_fault
+from gpumem.grader.intake.choice import MODULE_NAME
 from gpumem.grader.planning import cells_to_run
+from gpumem.grader.results import read_result
+from gpumem.workshop import work
+from gpumem.workshop.work import Work
 
 CELL_SECONDS = 120
-
-
-def find(folder: Path) -> dict[str, Path]:
-    """The notebook of each episode that the folder holds."""
-    paths = {entry.name: folder / f"{entry.name}.ipynb" for entry in manifest.load().episodes}
-    found = {name: path for name, path in paths.items() if path.is_file()}
-    if not found:
-        raise UserError(f"{folder} holds no notebook of the course; name the folder of your work")
-    return found
 
 
 def archive_name(student: str) -> str:
@@ -39,53 +33,81 @@ def archive_name(student: str) -> str:
 
 def review(episode: str, path: Path, cell_seconds: int = CELL_SECONDS) -> Iterator[str]:
     """What the visible checks give, a line at a time. The file is left as it is."""
-    try:
-        cells = read_cells(path.read_bytes(), path.name)
-    except Unreadable:
-        yield f"{episode}: the file is damaged, and will earn nothing"
+    version = work.read(path)[episode]
+    if version.notebook is None:
+        yield f"{episode}: the file is damaged, and will earn nothing. {version.damage}"
         return
-    # The grader's own repair and choice of cells, so that the two agree.
-    repaired = Template(notebooks.student_notebook(episode), {}).repair(cells)
-    if not (repaired.has_work or any(ADDED in tags(cell) for cell in repaired.notebook.cells)):
+    if not version.has_work:
         yield f"{episode}: not started"
         return
-    notebook = repaired.notebook
-    notebook.cells = [notebook.cells[index] for index in cells_to_run(notebook)]
-    checks = [cell for cell in notebook.cells if is_test(cell)]
-    troubles = list(_run(notebook, path.parent, cell_seconds))
-    results = payloads({"cells": checks})
-    points = manifest.load().find(episode).points
-    yield f"{episode}: {sum(result['score'] for result in results):g} of {points:g} points"
-    for result in results:
-        name = result["exercise"].partition("/")[2]
-        if result["status"] == "not-done":
-            yield f"    {name}: not done yet"
-        elif result["status"] != "passed":
-            lost = [part["message"] for part in result["parts"] if part["earned"] < 1]
-            reason = [*lost, result["message"]][0].partition("\n")[0]
-            yield f"    {name}: {result['score']:g} of {result['points']:g}. {reason}"
-    yield from (f"    {trouble}" for trouble in troubles)
+    troubles = list(_run(version.notebook, path.parent, cell_seconds))
+    earned = possible = 0.0
+    remarks = []
+    for exercise in exercises(version.notebook):
+        results = [result for test in exercise.tests if (result := read_result(test))]
+        if recorded := [result for result in results if result.status == "recorded"]:
+            remarks.append(f"{exercise.name}: recorded. {recorded[0].message}")
+            continue
+        score = sum(map(_score, exercise.tests))
+        points = sum(test.metadata.nbgrader.points for test in exercise.tests)
+        earned, possible = earned + score, possible + points
+        if score < points:
+            reason = _reason(exercise, version.notebook).partition("\n")[0]
+            said = f"{score:g} of {points:g}. {reason}" if reason else "not done yet"
+            remarks.append(f"{exercise.name}: {said}")
+    yield f"{episode}: {earned:g} of {possible:g} points"
+    yield from (f"    {line}" for line in (*remarks, *troubles))
+
+
+def _score(test: NotebookNode) -> float:
+    if result := read_result(test):
+        return result.score
+    return test.metadata.nbgrader.points if test.execution_count and not errors(test) else 0
+
+
+def _reason(exercise: Exercise, notebook: NotebookNode) -> str:
+    """Nothing, for an answer that is blank."""
+    if fault := find_fault(exercise, notebook):
+        return fault.message or fault.cause
+    results = (result for test in exercise.tests if (result := read_result(test)))
+    return next((result.message for result in results), "It was not checked.")
 
 
 def _run(notebook: NotebookNode, folder: Path, cell_seconds: int) -> Iterator[str]:
+    """Fills in the outputs of the cells that the grader would run."""
     for cell in notebook.cells:
         if cell.cell_type == "code":
-            cell.outputs = []
+            cell.outputs, cell.execution_count = [], None
+    chosen = copy.copy(notebook)
+    chosen.cells = [notebook.cells[index] for index in cells_to_run(notebook)]
     try:
-        execution.execute(notebook, allow_errors=True, folder=folder, cell_seconds=cell_seconds)
+        execution.execute(chosen, allow_errors=True, folder=folder, cell_seconds=cell_seconds)
     except CellTimeoutError:
         yield f"A cell ran for more than {cell_seconds} seconds, so the rest was not checked."
     except DeadKernelError:
         yield "The kernel died, so the rest was not checked."
-    for cell in notebook.cells:
-        for error in (o for o in cell.get("outputs", []) if o.output_type == "error"):
+    for cell in chosen.cells:
+        for error in () if is_test(cell) or BORROWED in tags(cell) else errors(cell):
             start = cell.source.partition("\n")[0]
             yield f"The cell that starts `{start}` raises {error.ename}: {error.evalue[:200]}"
 
 
+def files_of(found: Iterable[Work]) -> list[Path]:
+    """Each episode's notebook, and the modules beside one with work, which it may import."""
+    paths = []
+    for version in (own.chosen for own in found):
+        beside = sorted(version.path.parent.iterdir()) if version.has_work else []
+        paths += [
+            version.path,
+            *(p for p in beside if MODULE_NAME.fullmatch(p.name) and p.is_file()),
+        ]
+    return list(dict.fromkeys(paths))
+
+
 def pack(paths: list[Path], archive: Path) -> None:
+    """They keep their paths from the archive's own folder."""
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as packed:
         for path in paths:
-            packed.write(path, path.name)
+            packed.write(path, path.relative_to(archive.parent))
     write_whole(archive, content.getvalue())
