@@ -1,9 +1,7 @@
 """The manual's commands, run from a wheel, outside the checkout."""
 
-import os
 import re
 import shlex
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -26,20 +24,6 @@ def blocks(page):
     return [[shlex.split(line, comments=True) for line in block] for block in commands if block]
 
 
-@pytest.fixture(scope="module")
-def installed(tmp_path_factory):
-    """The environment of a user who installed the wheel, built by way of the sdist."""
-    folder = tmp_path_factory.mktemp("wheel")
-    python = [sys.executable, "-m"]
-    subprocess.run([*python, "build", "--no-isolation", "--outdir", folder, ROOT], check=True)
-    (wheel,) = folder.glob("*.whl")
-    site = folder / "site"
-    install = ["pip", "install", "--no-deps", "--no-index", "--quiet", "--target", site, wheel]
-    subprocess.run([*python, *install], check=True)
-    path = [str(site / "bin"), str(Path(sys.executable).parent), os.environ["PATH"]]
-    return os.environ | {"PYTHONPATH": str(site), "PATH": os.pathsep.join(path)}
-
-
 @pytest.mark.slow
 @pytest.mark.xdist_group("wheel")
 def test_the_wheel_carries_the_course(installed, tmp_path):
@@ -55,10 +39,6 @@ def test_the_wheel_carries_the_course(installed, tmp_path):
 @pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_commands_on_a_page_work(page, installed, tmp_path):
     environment = installed | {"GPUMEM_GPU": "virtual"}
-    if page.name == "writing-an-episode.md":
-        for folder in ("course", "grading", "notebooks", "solutions", "templates"):
-            shutil.copytree(ROOT / folder, tmp_path / folder)
-        environment["GPUMEM_COURSE"] = str(tmp_path)
     for block in blocks(page):
         folder = tmp_path
         for words in block:

@@ -167,8 +167,7 @@ def quoted(names: Iterable[str]) -> str:
 
 def _describe(episode: Episode, heading: str, block: Code | Exercise) -> str:
     if isinstance(block, Exercise):
-        number = f"{episode.entry.number.lstrip('0')}.{episode.exercises.index(block) + 1}"
-        return f"your answer to exercise {number}, “{block.title}”"
+        return f"your answer to exercise {episode.number_of(block)}, “{block.title}”"
     if block.source.startswith(LOAD):
         return f"the notebook's first code cell, with `{LOAD}`"
     telling = re.search(r"^[^\s@%#].*", block.source, re.MULTILINE)
