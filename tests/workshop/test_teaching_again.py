@@ -6,8 +6,9 @@ import shutil
 import nbformat
 import pytest
 
+from gpumem.checks import catalogue
 from gpumem.cli import main
-from gpumem.grader import origin
+from gpumem.grader import origin, teaching
 from gpumem.grader.course import Course
 
 EXERCISE = """
@@ -179,6 +180,22 @@ def test_a_folder_remembers_the_course_that_it_was_made_from(exam, tmp_path, mon
     shutil.rmtree(exam.root)
     assert main(["teach", str(other.root)]) == 2
     assert "which is gone" in capsys.readouterr().err
+
+
+def test_a_source_of_release_1_is_updated_if_it_is_as_that_release_left_it(exam, monkeypatch):
+    record = exam.root / ".gpumem/sources.json"
+    files = json.loads(record.read_bytes())["episodes"]["exam"]
+    exam.write("release-1.json", json.dumps({"version": 1, "files": files}))
+    monkeypatch.setattr(teaching, "UNRECORDED", exam.root / "release-1.json")
+    record.unlink()
+    exam.add_exercise()
+    assert f"Updated {SOURCE}" in exam.teach()
+
+
+@pytest.mark.parametrize("step, is_sealed", [("source", False), ("release", True)])
+def test_a_notebook_finds_its_checks_where_it_lies(exam, monkeypatch, step, is_sealed):
+    monkeypatch.chdir(exam.root / step / "exam")
+    assert catalogue.find("exam/traffic").is_sealed == is_sealed
 
 
 def test_new_never_writes_over_a_course(exam, capsys):

@@ -89,9 +89,11 @@ def handed_out(folder: Path) -> dict[str, Path]:
 
 
 def load(episode: str) -> dict[str, Check]:
-    """The checks beside the notebook come after GPUMEM_COURSE's, and before the stock course's."""
+    """The checks near the notebook come after GPUMEM_COURSE's, and before the stock course's."""
     own, beside = path(episode), Path(f"{episode}{HANDED_OUT}").absolute()
-    for file in (own, beside) if location.chosen() else (beside, own):
+    # An instructor runs notebooks in source/NAME/ or solutions/, inside the folder of their course.
+    near = [beside, *(folder / "course" / "checks" / own.name for folder in beside.parents[1:3])]
+    for file in (own, *near) if location.chosen() else (*near, own):
         if file.is_file():
             return _run_file(file, file.stat().st_mtime_ns)
     raise UserError(

@@ -18,6 +18,8 @@ from gpumem.timing.card import CLASS_CARD
 
 SAMPLE = "sample-class"
 DROPPED = "dropped"
+UNRECORDED = Path(__file__).with_name("unrecorded_sources.json")
+"""The fingerprints of what gpumem 1.0 put in source/, as it left no record in the folder."""
 # JupyterLab writes these when a notebook is only opened or run.
 INCIDENTAL = {"collapsed", "execution", "jupyter", "scrolled", "trusted"}
 
@@ -68,7 +70,10 @@ class Sources:
 
     def update(self, episode: str, files: dict[str, str]) -> Iterator[str]:
         folder = self._course.folder("source", episode)
-        given = self._given.setdefault(episode, {})
+        if episode not in self._given:
+            known = storage.load(UNRECORDED)["files"]
+            self._given[episode] = {name: known[name] for name in files if name in known}
+        given = self._given[episode]
         for name in sorted(given.keys() - files.keys()):
             if _found(folder / name) == given.pop(name):
                 (folder / name).unlink()
