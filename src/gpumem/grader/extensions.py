@@ -10,6 +10,7 @@ from gpumem.errors import UserError
 from gpumem.grader import failures
 from gpumem.grader.course import CONFIG, Course
 from gpumem.grader.history import History
+from gpumem.grader.ledger import Ledger
 from gpumem.grader.preparing import find_episode
 
 
@@ -23,7 +24,7 @@ def extend(results: Path, student: str, episode: str, length: timedelta) -> date
         due = next((each.duedate for each in gradebook.assignments if each.name == name), None)
         if due is None:
             raise UserError(f"{name} has no due date in {results}, so there is nothing to extend.")
-        history = History(course, _find_student(gradebook, student), name)
+        history = History(course, _find_student(results, gradebook, student), name)
         history.extensions["granted"] = length.total_seconds()
         try:
             submission = gradebook.find_submission(name, history.student)
@@ -37,17 +38,17 @@ def extend(results: Path, student: str, episode: str, length: timedelta) -> date
     return due + length
 
 
-def _find_student(gradebook: Gradebook, text: str) -> str:
-    """By id, or else by email address or full name."""
-    labels = {
-        student.id: [student.id, student.email, f"{student.first_name} {student.last_name}"]
-        for student in gradebook.students
-    }
+def _find_student(results: Path, gradebook: Gradebook, text: str) -> str:
+    """By id, or else by an earlier id, email address or full name."""
+    people, _ = Ledger(results).people()
+    labels = {}
+    for student in gradebook.students:
+        former = people[student.id].former_ids if student.id in people else []
+        own = [student.id, *former, student.email, f"{student.first_name} {student.last_name}"]
+        labels[student.id] = [label.casefold() for label in own if label]
     if text in labels:
         return text
-    meant = [
-        id for id, own in labels.items() if text.casefold() in [str(x).casefold() for x in own]
-    ]
+    meant = [id for id, own in labels.items() if text.casefold() in own]
     if len(meant) == 1:
         return meant[0]
     if meant:

@@ -1,6 +1,6 @@
 """What happens when the fault is the grader's or the machine's, and not a student's."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -39,14 +39,13 @@ def writing_to(results: Path) -> Iterator[None]:
 
 
 @contextmanager
-def removing_on_failure(results: Path, exports: Iterable[str]) -> Iterator[None]:
-    """The exports of an earlier run must not pass for those of one that failed."""
+def removing_on_failure(export: Path) -> Iterator[None]:
+    """The export of an earlier run must not pass for that of one that failed."""
     try:
         yield
     except BaseException:
-        for name in exports:
-            with suppress(OSError):
-                (results / name).unlink()
+        with suppress(OSError):
+            export.unlink()
         raise
 
 

@@ -11,6 +11,7 @@ from gpumem.files import write_whole
 from gpumem.grader import storage
 from gpumem.grader.course import CONFIG, STATE, Course
 from gpumem.grader.history import History
+from gpumem.grader.intake.person import Person
 from gpumem.grader.merging import copy_remarks
 from gpumem.timing.card import CLASS_CARD
 
@@ -45,6 +46,18 @@ class Original:
         self._course, self._gradebook = course, gradebook
         query = gradebook.db.query(SubmittedAssignment)
         self._submissions = {(each.student_id, each.name): each for each in query}
+        self._ids = {student.id: student.id for student in gradebook.students}
+        """For an id in the results, the one in the course."""
+
+    def recognise(self, people: dict[str, Person]) -> None:
+        """A roster may have given someone a new id in the results."""
+        for person in people.values():
+            for former in set(person.former_ids) & set(self._ids):
+                self._ids.setdefault(person.id, former)
+
+    def _theirs(self, history: History) -> tuple[History, SubmittedAssignment | None]:
+        student, name = self._ids.get(history.student, history.student), history.assignment
+        return History(self._course, student, name), self._submissions.get((student, name))
 
     def pass_on_students(self, ours: Gradebook) -> None:
         known = {student.id for student in ours.students}
@@ -82,15 +95,15 @@ class Original:
         return notices
 
     def pass_on_extension(self, history: History) -> None:
-        theirs = History(self._course, history.student, history.assignment)
-        if submission := self._submissions.get((history.student, history.assignment)):
+        theirs, submission = self._theirs(history)
+        if submission:
             theirs.follow_extension("gradebook", submission.extension)
         history.follow_extension("course", theirs.extension)
 
     def pass_on_marks(self, history: History, submission: SubmittedAssignment) -> None:
         """Manual scores, extra credit and comments that the results do not have yet."""
-        if original := self._submissions.get((history.student, history.assignment)):
-            theirs = History(self._course, history.student, history.assignment)
+        theirs, original = self._theirs(history)
+        if original:
             theirs.gather_marks(original)
             history.by_hand.add_missing(theirs.by_hand)
             copy_remarks(original, submission)

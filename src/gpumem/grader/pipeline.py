@@ -19,6 +19,7 @@ from gpumem.grader.intake.roster import read_roster
 from gpumem.grader.ledger import Ledger
 from gpumem.grader.marking import Marking
 from gpumem.grader.preparing import Assignments, find_episode
+from gpumem.grader.reports import sheets
 from gpumem.grader.reports.summary import write_reports
 from gpumem.grader.running.pools import dask_pool, local_pool
 from gpumem.host.memory import host_memory
@@ -72,12 +73,11 @@ def grade(
             original.pass_on_students(gradebook)
             notices += original.pass_on_due_dates(gradebook, out)
 
-        stack.enter_context(
-            failures.removing_on_failure(
-                out, ("grades.csv", "moodle.csv", "moodle-worksheet.csv", "canvas.csv")
-            )
-        )
+        sheets.remove_imports(out)
+        stack.enter_context(failures.removing_on_failure(out / "grades.csv"))
         students = enrol(results, gradebook, found, people)
+        if original:
+            original.recognise(Ledger(out).people()[0])
         unfinished = failures.Unfinished(out, handins, students)
         collector = Collector(results, gradebook, assignments, wanted)
         marking = Marking(results, gradebook, original, assignments, collector, hidden)
@@ -90,8 +90,8 @@ def grade(
         if not pool.warnings:
             notices += [f"Some ran with no sandbox, as {why}." for why in marking.tally.unprotected]
         gradebook.db.expire_all()
-        lines = write_reports(results, gradebook, handed_in, wanted)
-        summary = Summary([str(marking.tally), *notices, *_carried(collector), *lines])
+        lines = write_reports(results, gradebook, handed_in, wanted, notices)
+        summary = Summary([str(marking.tally), *_carried(collector), *lines])
         summary.failure = _failure(marking.tally.failures, Ledger(out), list(students))
         return summary
 

@@ -32,7 +32,10 @@ class Row:
     @property
     def mark(self) -> float | None:
         """What is exported: None, a blank, if grading failed or the score is not final."""
-        return None if self.entry.held or self.entry.status == NOT_GRADED else self.score
+        # Their work may lie under another id.
+        may_be_elsewhere = self.person.in_doubt and self.entry.status == MISSING
+        is_open = self.entry.held or self.entry.status == NOT_GRADED or may_be_elsewhere
+        return None if is_open else self.score
 
 
 def read_rows(root: Path, gradebook: Gradebook) -> list[Row]:
