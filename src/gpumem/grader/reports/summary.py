@@ -13,6 +13,7 @@ from nbgrader.api import Gradebook
 
 from gpumem.files import write_whole
 from gpumem.findings.kinds import RULES
+from gpumem.grader import enrolment
 from gpumem.grader.course import Course
 from gpumem.grader.ledger import GRADED, MISSING, NOT_GRADED
 from gpumem.grader.reports import sheets
@@ -125,7 +126,7 @@ def write_reports(
     class for the instructor to settle.
     """
     rows, root = read_rows(course.root, gradebook), course.root
-    sheets.write_all(root, rows, handed_in, wanted)
+    before_importing = sheets.write_all(root, rows, handed_in, wanted)
     by_assignment, by_student = defaultdict(list), defaultdict(list)
     for row in rows:
         by_assignment[row.assignment].append(row)
@@ -138,7 +139,7 @@ def write_reports(
     absent = [p.id for p, own in by_student.items() if {r.entry.status for r in own} == {MISSING}]
     undated = [r for r in rows if r.duedate and not r.timestamp and r.entry.status == GRADED]
     overviews = [_overview(own, course.card(name)) for name, own in sorted(by_assignment.items())]
-    open_matters = decisions(rows, [*notices])
+    open_matters = decisions(rows, [*notices, *enrolment.to_decide(root)])
     page = render(
         "class",
         to_go_over=_to_go_over(overviews, handed_in),
@@ -159,6 +160,6 @@ def write_reports(
         lines += _sparse(by_assignment, handed_in)
     if undated:
         lines.append(f"{len(undated)} hand-in(s) have a due date but no time, so count as on time.")
-    lines += _decision_lines(open_matters)
+    lines += [*before_importing, *_decision_lines(open_matters)]
     lines.append(f"Wrote grades.csv, report.html, feedback/ and gradebook.db in {root}")
     return ["".join(c if c.isprintable() else "?" for c in line) for line in lines]
