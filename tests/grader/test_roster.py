@@ -21,6 +21,7 @@ def read(tmp_path, text, encoding="utf-8", **options):
     [
         (PLAIN, "utf-8-sig"),
         (PLAIN.replace(",", ";").replace("\n", "\r\n"), "cp1252"),
+        (PLAIN.rstrip() + "\x1a", "cp1252"),
         (PLAIN.replace(",", "\t"), "utf-16"),
         (PLAIN.replace("\n", "\r"), "mac-roman"),
         ("sep=;\n" + PLAIN.replace(",", ";"), "utf-8"),
@@ -69,6 +70,7 @@ def test_text_that_would_be_misread_is_refused(tmp_path, data):
     "text",
     [
         "OrgDefinedId,Username,Last Name,First Name,End-of-Line Indicator\n#007,#zs1,Sample,Zoë,#",
+        "End-of-Line Indicator,Name,Username,Org Defined ID\n#,Zoë Sample,#zs1,#007",
         "ID number,Username,Name\n# From the registry\n#007,#zs1,Zoë Sample\n",
         "ID number,Username,Name\n007,zs1,Zoë Sample\n#008,bs2,Bo Dropped\n",
     ],

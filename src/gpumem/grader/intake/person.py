@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 # What Moodle and Canvas put in the place of a name when marking is anonymous.
 ANONYMOUS = {"participant", "anon"}
@@ -23,6 +23,7 @@ class Person:
     moodle_id: str = ""
     """The participant number in the Moodle assignment that was graded last."""
     submitted: str = ""
+    _: KW_ONLY
     group: str = field(default="", compare=False)
     former_ids: list[str] = field(default_factory=list, compare=False)
     aliases: list[str] = field(default_factory=list, compare=False)

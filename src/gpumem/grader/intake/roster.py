@@ -98,8 +98,9 @@ def _columns(row: list[str]) -> dict[str, int]:
 def _marked_columns(headings: list[str], rows: Table, columns: dict[str, int]) -> set[int]:
     """Those in which Brightspace has put "#" before each id. Anywhere else it starts a comment."""
     ids = {columns[key] for key in ("login", "number", "username") if key in columns}
-    if {"orgdefinedid", "endoflineindicator"} & set(map(plain, headings)):
-        return ids
+    its_own = ("orgdefinedid", "endoflineindicator")
+    if own := {index for index, heading in enumerate(headings) if plain(heading) in its_own}:
+        return ids | own
     listed = [row for row in rows if sum(map(bool, row)) >= min(2, len(columns))]
     cells = {index: [row[index] for row in listed if any(row[index : index + 1])] for index in ids}
     return {index for index in ids if all(re.fullmatch(r"#\S+", cell) for cell in cells[index])}

@@ -49,7 +49,8 @@ def _decode(path: Path, data: bytes) -> str:
     lost = "\0" in decoded[:40] and data not in (text.encode("utf-16-le"), text.encode("utf-16-be"))
     if lost or (encoding.endswith("1252") and UNASSIGNED.search(text)):
         raise refusal
-    return text.removeprefix("\ufeff").rstrip("\x1a")
+    # DOS ends a file with Ctrl-Z, which ftfy reads as U+FFFD in Windows-1252.
+    return text.removeprefix("\ufeff").rstrip("\x1a\ufffd")
 
 
 def _sheets(path: Path, data: bytes) -> Iterator[Table]:
