@@ -130,6 +130,9 @@ def test_a_graded_episode_takes_new_words_but_no_new_exercise(exam, tmp_path, ap
     exam.add_exercise()
     assert f"graded in {results}, and nbgrader cannot then add or remove warp." in exam.teach()
     assert "Good luck." in exam.read(RELEASE) and "warp" not in exam.read(RELEASE)
+    (exam.root / SOURCE).rename(exam.root / "mine.ipynb")
+    main(["teach", str(exam.root)])
+    assert not (exam.root / SOURCE).exists() and "Good luck." in exam.read(RELEASE)
 
 
 def test_a_dropped_episode_leaves_the_release_and_its_source_is_kept(exam):

@@ -1,8 +1,9 @@
 """Takes out of a module whatever some of its top-level statements can do without."""
 
 import ast
-import symtable
 from collections.abc import Collection
+
+from gpumem.course.names import names_in
 
 _DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
@@ -53,12 +54,7 @@ def _is_import(node: ast.stmt) -> bool:
     return isinstance(node, ast.Import | ast.ImportFrom)
 
 
-def _globals(node: ast.stmt) -> set[str]:
+def _globals(node: ast.stmt) -> frozenset[str]:
     """Every global name that it mentions, inside its functions too."""
-    top = symtable.symtable(ast.unparse(node), "<check file>", "exec")
-    names, scopes = set(top.get_identifiers()), top.get_children()
-    while scopes:
-        scope = scopes.pop()
-        scopes += scope.get_children()
-        names |= {symbol.get_name() for symbol in scope.get_symbols() if symbol.is_global()}
-    return names
+    names = names_in(ast.unparse(node))
+    return names.reads | names.binds

@@ -3,6 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -94,22 +95,22 @@ class Sources:
         self, episode: str, path: Path, text: str, found: str | None, given: str | None
     ) -> str:
         """Why a file cannot take this new text, and what to do about it; or ""."""
+        if path.suffix == ".ipynb":
+            for results, cells in self._graded(episode).items():
+                if changed := cells ^ _graded_cells(text):
+                    names = sorted({name.removesuffix("-check") for name in changed})
+                    return (
+                        f"it has been graded in {results}, and nbgrader cannot then add or remove "
+                        f"{', '.join(names)}. Put new exercises in a new episode or, if that was a "
+                        "trial, move away the gradebook.db there, teach again, and use a new --out."
+                    )
         if found not in (None, given):
             cause = "you have edited it" if given else "it may hold edits of yours"
             return f"{cause}. To get the new one, move yours out of source/ and teach again."
-        if found and path.suffix == ".ipynb":
-            changed = _graded_cells(path.read_bytes()) ^ _graded_cells(text.encode())
-            if changed and (results := self._graded_in(episode)):
-                names = sorted({name.removesuffix("-check") for name in changed})
-                return (
-                    f"it has been graded in {results}, and nbgrader cannot then add or remove "
-                    f"{', '.join(names)}. Put new exercises in a new episode or, if that was a "
-                    f"trial, move away the gradebook.db there, teach again, and use a new --out."
-                )
         return ""
 
     def drop(self, episode: str) -> str:
-        if results := self._graded_in(episode):
+        if results := next(iter(self._graded(episode)), None):
             return f"{episode} is not in the manifest, but stays: it has been graded in {results}."
         places = (self._course.root / DROPPED / (episode + f" ({n})" * bool(n)) for n in count())
         place = next(place for place in places if not place.exists())
@@ -120,16 +121,16 @@ class Sources:
         self._save()
         return f"Dropped {episode}, which is not in the manifest. Its source is in {place}."
 
-    def _graded_in(self, episode: str) -> Path | None:
+    def _graded(self, episode: str) -> dict[Path, set[str]]:
+        """Each folder that has grades of this episode, with the cells that its gradebook knows."""
+        graded = {}
         for folder in origin.results_of(self._course.root):
             if (folder / CONFIG).is_file() and (folder / "gradebook.db").is_file():
-                with Course(folder).gradebook() as gradebook:
-                    try:
-                        if gradebook.find_assignment(episode).submissions:
-                            return folder
-                    except MissingEntry:
-                        continue
-        return None
+                with Course(folder).gradebook() as gradebook, suppress(MissingEntry):
+                    notebook = gradebook.find_notebook(episode, episode)
+                    if notebook.submissions:
+                        graded[folder] = {cell.name for cell in notebook.source_cells}
+        return graded
 
     def _save(self) -> None:
         storage.save(self._record, {"episodes": self._given})
@@ -159,6 +160,6 @@ def _settings(metadata: dict) -> dict:
     return {k: v for k, v in (defaults | metadata).items() if k not in INCIDENTAL}
 
 
-def _graded_cells(notebook: bytes) -> set[str]:
+def _graded_cells(notebook: str) -> set[str]:
     settings = (cell["metadata"].get("nbgrader") for cell in json.loads(notebook)["cells"])
     return {setting["grade_id"] for setting in settings if setting}
