@@ -165,4 +165,3 @@ def test_the_manual_lists_each_kind_with_its_severity_and_episode():
     manual = (ROOT / "docs" / "findings.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|advice) \| (\d\d) \|", manual, re.MULTILINE)
     assert sorted(rows) == sorted((rule.kind, rule.severity, rule.episode[:2]) for rule in RULES)
-    assert len(rows) == 21

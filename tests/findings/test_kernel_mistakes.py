@@ -2,6 +2,8 @@
 
 import pytest
 
+from gpumem.virtual.kernel import workers
+
 
 @pytest.mark.parametrize(
     ("configuration", "words"),
@@ -260,3 +262,69 @@ def test_a_host_address_inside_a_tuple_is_named_by_its_field(mistake):
     """
     mend = {"f32(a.ctypes.data)": "cuda.to_device(a)"}
     mistake("host-pointer-in-kernel", source, mend=mend, says=["v.elements"], card=True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "body", "argument"),
+    [
+        ("uninitialised-read", "x[i] = cuda.local.array(1, float32)[0]", "cuda.to_device(a)"),
+        ("uninitialised-read", "x[i] += 1", "cuda.device_array_like(a)"),
+        ("race", "x[0] += 1", "cuda.to_device(a)"),
+        ("out-of-bounds", "x[i + 999] = 1", "cuda.to_device(a)"),
+        ("out-of-bounds", "x[i] = 1", "f32(ok(rt.cudaMalloc(4)))"),
+        ("type-mismatch", "x[i] += 1", "view(uploaded(), n, np.int32)"),
+        ("use-after-free", "x[i] = 1", "f32(freed())"),
+        ("hidden-copy", "x[i] = 1", "a"),
+    ],
+)
+@pytest.mark.parametrize("second", ["other", "step"])
+def test_two_kernels_launched_from_one_line_each_get_their_finding(
+    run, kind, body, argument, second
+):
+    kernels = [f"@cuda.jit\ndef {{}}(x):\n    i = cuda.grid(1)\n    {body}\n"] * 2
+    ran = run(
+        "keeps_the_page_mapped = cuda.device_array(1)\n"
+        "def uploaded():\n    p = ok(rt.cudaMalloc(4000))\n"
+        "    ok(rt.cudaMemcpy(p, a.ctypes.data, 4000, H2D))\n    return p\n"
+        "def freed():\n    p = ok(rt.cudaMalloc(4000))\n    rt.cudaFree(p)\n    return p\n"
+        f"{kernels[0].format('step')}first = step\n{kernels[1].format(second)}"
+        f"for kernel in (first, {second}) * 2:\n"
+        f"    x = {argument}\n    kernel[1, 2](x)\n    cuda.synchronize()\n"
+    )
+    assert [f.kind for f in ran.findings if f.kind != "leak"] == [kind] * 2
+
+
+@pytest.mark.parametrize(
+    ("space", "access", "advice"),
+    [
+        ("local", "for k in range(9): s[k] = 0", "its loop or guard stops before `s.size`"),
+        ("local", "s[cuda.threadIdx.x] = 0", "its loop or guard stops before `s.size`"),
+        ("shared", "for k in range(9): s[k] = 0", "its loop or guard stops before `s.size`"),
+        ("shared", "s[cuda.threadIdx.x] = 0", "Declare s large enough"),
+        ("shared", "if cuda.threadIdx.x < 8: s[cuda.grid(1)] = 0", "position within the block"),
+    ],
+)
+def test_the_advice_for_an_on_chip_array_fits_how_it_was_indexed(run, space, access, advice):
+    source = (
+        f"@cuda.jit\ndef k():\n    s = cuda.{space}.array(8, float32)\n    {access}\nk[2, 16]()"
+    )
+    [finding] = run(source).findings
+    assert finding.kind == "out-of-bounds" and advice in finding.remedy
+
+
+def test_the_notice_for_a_long_launch_has_its_errors_so_far(run, monkeypatch, capsys):
+    def tell_and_stop(name, worker):
+        workers.halt(worker)
+        return f"{name} is still running"
+
+    monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr(workers, "_still_running", tell_and_stop)
+    run("""
+        @cuda.jit
+        def wait(gate):
+            while cuda.atomic.cas(gate, 0, 0, 1):
+                pass
+        wait[1, 1](cuda.device_array(1, np.int32))
+    """)
+    notice = capsys.readouterr().err
+    assert "uninitialised-read at line" in notice and "wait reads gate[0]" in notice

@@ -185,3 +185,47 @@ def test_timing_an_asynchronous_copy(mistake):
     """
     mend = {"pass": "stream.synchronize()"}
     mistake("timed-without-waiting", source, mend=mend, says=["asynchronous copy"], card=True)
+
+
+@pytest.mark.parametrize(
+    ("definition", "call"),
+    [
+        ("def look(x): return x[-1]", "look(host)"),
+        ("def look(scale, x): return scale * x.sum()", "look(2, x=host)"),
+        (
+            "def look(x):\n    s = 0\n    for k in range(len(x)): s += x[k]\n    return s",
+            "look(host)",
+        ),
+        ("def look(x):\n    for k in numba.prange(1, x.size): x[k] = 0", "look(host)"),
+        ("def inner(x): return x[0]\n@numba.njit\ndef look(y): return inner(y[5:])", "look(host)"),
+    ],
+)
+def test_a_compiled_host_function_needs_the_wait_too(mistake, definition, call):
+    mistake(
+        "missing-wait",
+        f"import numba\n@numba.njit\n{definition}\n"
+        "host = cuda.mapped_array(n, np.float32)\nhost[:] = 0\nbump[4, 256](host)\n"
+        f"pass\n{call}  # <-\n",
+        mend={"pass": "cuda.synchronize()"},
+        says=["host", "the launch of bump"],
+        card=True,
+    )
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x.size + len(x)",
+        "return x[0] if k < 0 else 0.0",
+        "if k > 0: return 0.0\n    return x[0]",
+        "s = 0\n    for j in range(k, x.size): s += x[j]\n    return s",
+        "s = 0\n    for j in range(k, 0): s += x[0]\n    return s",
+        "j = 0\n    if k: j = k\n    return x[j]",
+    ],
+)
+def test_a_compiled_host_function_that_leaves_the_gpus_part_alone_needs_no_wait(correct, body):
+    correct(
+        f"import numba\n@numba.njit\ndef look(x, k):\n    {body}\n"
+        "host = cuda.mapped_array(n, np.float32)\nhost[:] = 0\n"
+        "bump[2, 256](cuda.as_cuda_array(host)[:500])\nlook(host, 500)\ncuda.synchronize()\n"
+    )

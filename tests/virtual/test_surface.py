@@ -58,6 +58,7 @@ def test_parameters_and_enumerations_are_nvidias(gpu):
         ("import numba.cuda.tests.support", Unsupported, "cuda.tests"),
         ("from numba.cuda.cudadrv.nvvm import NVVM", Unsupported, "cudadrv.nvvm"),
         ("from numba.cuda.random import rotl; rotl(1, 2)", Unsupported, "random.rotl"),
+        ("from numba.cuda.random import rotr", ImportError, "'rotr' from 'numba.cuda.random'"),
         ("import numba.cuda.tessting", ModuleNotFoundError, "'numba.cuda.tessting'"),
         ("from numba import cuda; cuda.driver.memzet", AttributeError, "numba.cuda.cudadrv.driver"),
     ],

@@ -1,4 +1,4 @@
-"""What a kernel's source says that it does with each array, for a card, which reports nothing."""
+"""What a kernel's source says that it does with each array. A real GPU reports nothing more."""
 
 import ast
 import linecache
@@ -42,16 +42,26 @@ class Role(NamedTuple):
 def role_of(array: Argument, launch: Launch) -> Role:
     if element_type(array.dtype) is None:
         return Role(unclear=True)
+    definition = definition_of(launch)
+    return _role(definition, array.name, len(array.shape)) if definition else Role(unclear=True)
+
+
+def definition_of(launch: Launch) -> ast.Module | None:
+    """The kernel's source, where Python kept it."""
     lines = linecache.getlines(launch.defined.file)[launch.defined.line - 1 :]
-    return _role(tuple(lines), array.name, len(array.shape))
+    return _parse(tuple(lines)) if lines else None
 
 
 @lru_cache(maxsize=256)
-def _role(lines: tuple[str, ...], name: str, dimensions: int) -> Role:
+def _parse(lines: tuple[str, ...]) -> ast.Module | None:
     try:
-        tree = ast.parse(textwrap.dedent("".join(getblock(list(lines)))))
+        return ast.parse(textwrap.dedent("".join(getblock(list(lines)))))
     except (SyntaxError, TokenError):
-        return Role(unclear=True)
+        return None
+
+
+@lru_cache(maxsize=256)
+def _role(tree: ast.Module, name: str, dimensions: int) -> Role:
     parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
     uses = [
         _use(node, parents, dimensions)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from gpumem.findings.run import kernel_of
 from gpumem.trace.events import SUCCESS, Event, Launch, RecordEvent, Variables, Wait
 from gpumem.trace.observed import ClockRead
 
@@ -21,7 +22,7 @@ def without_repeats(events: Iterable[Event]) -> Iterator[Event]:
         if type(event) is Launch and event.outcome is None and event.error == SUCCESS:
             if event.stream != stream:
                 stream, seen = event.stream, {}
-            key = (event.site, event.kernel, *[array.address for array in event.arguments])
+            key = (event.site, kernel_of(event), *[array.address for array in event.arguments])
             count = seen[key] = seen.get(key, 0) + 1
             if count > 2 and not (event.block == ONE and event.grid == ONE):
                 continue

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar
 
 from gpumem.findings.finding import Finding, Severity
-from gpumem.findings.run import Key, Run
+from gpumem.findings.run import Key, Run, kernel_of
 from gpumem.findings.wording import sentence
 from gpumem.trace.events import Event, Launch
 from gpumem.trace.kernel import KernelReport
@@ -61,7 +61,9 @@ class Rule(Reader):
     ) -> Key:
         """Add a finding, unless this cell has one for the same `cause`: by default, its line."""
         site = site if site and site.line else event.site
-        key = (self.kind, site if cause is None else cause)
+        key: Key = (self.kind, site if cause is None else cause)
+        if isinstance(event, Launch) and key[1] in (event.site, event.kernel):
+            key += (kernel_of(event),)
         texts = what, sentence(why), sentence(remedy)
         self.run.add(
             key,

@@ -21,7 +21,8 @@ NULL_PAGE = 1 << 16
 
 K = TypeVar("K")
 V = TypeVar("V")
-Key = tuple[str, Hashable]
+Key = tuple[Hashable, ...]
+"""A finding's kind, then whatever tells it from others of that kind."""
 
 
 class Span(NamedTuple):
@@ -127,6 +128,13 @@ class Run:
         dense = work.rows == 1 or end.pitch == work.width
         return Span(block, start, start + extent(work, end), dense)
 
+    def downloads(self, work: Copy | Memset) -> bool:
+        """Whether it copies device memory to where the host can read it."""
+        if not isinstance(work, Copy):
+            return False
+        dst, src = (self.memory.space_of(end.address) for end in (work.dst, work.src))
+        return src == "device" and dst != "device"
+
     def arguments(self, launch: Launch) -> list[tuple[Argument, Span]]:
         """The arrays given to a kernel that lie in a block."""
         # Several rules ask about each launch in turn.
@@ -158,6 +166,11 @@ class Run:
 def extent(work: Copy | Memset, end: Pointer) -> int:
     """The bytes from the first that a copy or memset touches at this end to the last."""
     return (work.rows - 1) * end.pitch + work.width if work.rows and work.width else 0
+
+
+def kernel_of(launch: Launch) -> Hashable:
+    """What tells one kernel from another. Two may share a name, or the line that launches them."""
+    return launch.kernel, launch.defined
 
 
 def is_checked(work: Work) -> bool:

@@ -41,6 +41,10 @@ def serve() -> Callable[[], None]:
             module = original(name, globals, locals, fromlist, level)
         else:
             module = _virtual_module(name)
+            # Python's own message would name the module of gpumem that stands in.
+            for member in fromlist or ():
+                if member != "*" and not hasattr(module, member):
+                    raise ImportError(f"cannot import name {member!r} from {name!r}", name=name)
         return module if fromlist else PACKAGES[top]
 
     builtins.__import__ = serving

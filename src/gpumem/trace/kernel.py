@@ -1,7 +1,7 @@
 """What the virtual GPU saw inside one launch."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -109,3 +109,5 @@ class KernelReport:
     interrupted: bool = False
     raised: Exception | None = None
     """The first exception in a kernel with debug=True, as the host is to see it."""
+    integers: Mapping[str, int] = field(default_factory=dict)
+    """The whole numbers among its arguments and the globals that it uses, by name."""

@@ -7,13 +7,18 @@ student's code runs twice. Whatever might not touch an array's bytes is left out
 import ast
 import ctypes
 import operator
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpumem.watch.compiled import compiled_definition, is_compiled_ufunc
+
 UNKNOWN: Any = object()
+DEEPEST_CALL = 4
+"""Compiled functions are read this many calls deep."""
 
 ARITHMETIC: dict[type, Callable[[int, int], int]] = {
     ast.Add: operator.add,
@@ -62,9 +67,10 @@ def outline(
 class Uses:
     """Give it statements to `run`; `found` then lists the arrays that they touch."""
 
-    def __init__(self, variables: Mapping[str, Any]) -> None:
+    def __init__(self, variables: Mapping[str, Any], depth: int = 0) -> None:
         self.found: list[Use] = []
         self._variables = variables
+        self._depth = depth
         self._rebound: set[str] = set()
 
     def run(self, statement: ast.stmt) -> None:
@@ -90,6 +96,45 @@ class Uses:
                 self._touch(self._value(value))
             case ast.Return(value=ast.expr() as value):
                 self._value(value)
+
+    def _run_compiled(self, function: Any, arguments: list[Any], keywords: dict[Any, Any]) -> None:
+        """Follow the body of a function that Numba compiles for the host, if this is one."""
+        definition = compiled_definition(function) if self._depth < DEEPEST_CALL else None
+        if definition is None:
+            return
+        source = function.py_func
+        own = dict.fromkeys(source.__code__.co_varnames, UNKNOWN)
+        own |= dict(zip((each.arg for each in definition.args.args), arguments, strict=False))
+        own |= keywords
+        body = Uses(ChainMap(own, source.__globals__, source.__builtins__), self._depth + 1)
+        body._run_certain(definition.body, own)
+        self.found += body.found
+
+    def _run_certain(self, statements: list[ast.stmt], own: dict[str, Any]) -> None:
+        """Follow those that are sure to run, and one pass of each loop."""
+        for statement in statements:
+            self.run(statement)
+            match statement:
+                case ast.For(target=ast.Name(id=name), iter=items, body=body):
+                    # The middle pass stands for all, as a kernel may leave an array's ends alone.
+                    indices = self._value(items)
+                    if isinstance(indices, range) and not indices:
+                        continue
+                    own[name] = indices[len(indices) // 2] if type(indices) is range else UNKNOWN
+                    self._rebound.discard(name)
+                    self._run_certain(body, own)
+                case ast.For(body=body) | ast.While(body=body):
+                    self._run_certain(body, own)
+                case ast.Assign(targets=[ast.Name(id=name)], value=value):
+                    own[name] = self._value(value)
+                    self._rebound.discard(name)
+                    continue
+            inner = list(ast.walk(statement))
+            self._rebound.update(
+                n.id for n in inner if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
+            )
+            if any(isinstance(node, ast.Return | ast.Break | ast.Continue) for node in inner):
+                return
 
     def _touch(self, value: Any, write: bool = False) -> None:
         if isinstance(value, View):
@@ -207,6 +252,10 @@ class Uses:
                 return arguments[0]
             if function is np.frombuffer:
                 return arguments[0]._replace(exact=False)
+        if type(function) is type and function.__name__ in ("range", "prange"):
+            return range(*arguments) if _are_bounds(arguments) else UNKNOWN
+        if not any(isinstance(argument, ast.Starred) for argument in node.args):
+            self._run_compiled(function, arguments, keywords)
         if function is np.copyto and len(arguments) > 1:
             self._touch(arguments[0], write=True)
             self._touch(arguments[1])
@@ -260,6 +309,12 @@ def _layout(view: View, name: str) -> Any:
     return (UNKNOWN,) * view.array.ndim if name == "shape" else UNKNOWN
 
 
+def _are_bounds(arguments: list[Any]) -> bool:
+    """Whether `range` takes these, and gives no more than it can count."""
+    whole = all(type(each) is int and abs(each) < 1 << 62 for each in arguments)
+    return whole and 1 <= len(arguments) <= 3 and arguments[2:] != [0]
+
+
 def _holds_numbers(view: View) -> bool:
     """Whether an item of it is a number, not another view."""
     return view.exact and view.array.ndim == 1 and not view.array.dtype.names
@@ -288,7 +343,9 @@ def _reads_its_arguments(function: Any, node: ast.expr) -> bool:
     # np.testing is imported on first use, so it can only be known by its name.
     if function is UNKNOWN:
         return isinstance(node, ast.Attribute) and ".testing.assert_" in ast.unparse(node)
-    if isinstance(function, np.ufunc) or any(function is known for known in READING_BUILTINS):
+    if isinstance(function, np.ufunc) or is_compiled_ufunc(function):
+        return True
+    if any(function is known for known in READING_BUILTINS):
         return True
     name = str(getattr(function, "__name__", ""))
     from_numpy = str(getattr(function, "__module__", "")).startswith("numpy")

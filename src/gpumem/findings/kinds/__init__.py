@@ -5,6 +5,7 @@ from gpumem.findings.kinds.bad_launch import BadLaunch
 from gpumem.findings.kinds.barrier_divergence import BarrierDivergence
 from gpumem.findings.kinds.copy_out_of_bounds import CopyOutOfBounds
 from gpumem.findings.kinds.device_pointer_on_host import DevicePointerOnHost
+from gpumem.findings.kinds.grid_too_small import GridTooSmall
 from gpumem.findings.kinds.hidden_copy import HiddenCopy
 from gpumem.findings.kinds.host_pointer_in_kernel import HostPointerInKernel
 from gpumem.findings.kinds.leak import Leak
@@ -15,6 +16,7 @@ from gpumem.findings.kinds.needless_copy import NeedlessCopy
 from gpumem.findings.kinds.out_of_bounds import OutOfBounds
 from gpumem.findings.kinds.partial_copy import PartialCopy
 from gpumem.findings.kinds.race import Race
+from gpumem.findings.kinds.result_not_copied import ResultNotCopied
 from gpumem.findings.kinds.timed_without_waiting import TimedWithoutWaiting
 from gpumem.findings.kinds.type_mismatch import TypeMismatch
 from gpumem.findings.kinds.unchecked_error import UncheckedError
@@ -45,5 +47,7 @@ RULES: tuple[type[Rule], ...] = (
     ManySmallCalls,
     TimedWithoutWaiting,
     UncheckedError,
+    GridTooSmall,
+    ResultNotCopied,
 )
 """Each event goes to the rules in this order: causes come before what they echo as."""

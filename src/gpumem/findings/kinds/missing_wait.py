@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gpumem.findings.kernel_source import role_of
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, Span, is_checked
+from gpumem.findings.run import Recent, Run, Span, is_checked, kernel_of
 from gpumem.findings.wording import line_of, name_of, sentence, threads_of, work_of
 from gpumem.trace.events import DEFAULT_STREAM, Copy, Event, Free, Launch, Memset, Work
 from gpumem.trace.observed import HostAccess
@@ -162,7 +162,7 @@ class MissingWait(Rule):
             f"at {line_of(work.site, event.site)} may still be "
             f"{'writing' if writing else 'reading'} it.",
             *_host_advice(work, event.write),
-            cause=(work.site, "host"),
+            cause=(work.site, "host", isinstance(work, Launch) and kernel_of(work)),
         )
 
 

@@ -4,7 +4,7 @@ import re
 from math import prod
 
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import NULL_PAGE, Run, faults_of, is_checked
+from gpumem.findings.run import NULL_PAGE, Run, faults_of, is_checked, kernel_of
 from gpumem.findings.wording import (
     access_of,
     culprits_of,
@@ -107,7 +107,7 @@ class OutOfBounds(Rule):
             if in_elements
             else "Make the allocation and the view agree, in length and in element type.",
             site=site,
-            cause=(launch.kernel, "allocation"),
+            cause=(kernel_of(launch), "allocation"),
         )
 
     def _wild(self, launch: Launch, fault: Fault, how: str) -> None:
@@ -146,19 +146,22 @@ def _why_and_remedy(fault: Fault, launch: Launch) -> tuple[str, str]:
             "A shared array declared with size 0 gets its bytes from the launch, which gave none.",
             "Pass the bytes for each block: `kernel[blocks, threads, stream, shared_bytes]`.",
         )
-    if fault.memory != "global":
+    in_grid = any(at == index for at, _ in positions)
+    if fault.memory == "shared" and (in_grid or index in fault.thread.thread):
         return (
-            f"The size of a {fault.memory} array is fixed when it is declared, whatever the number "
+            "The size of a shared array is fixed when it is declared, whatever the number "
             f"of threads; this launch has {prod(launch.block):,} in a block.",
             f"Declare {array} large enough, and index it by the position within the block.",
         )
     longer = [a for a in launch.arguments if len(a.shape) == 1 and a.shape[0] - size == fault.count]
-    if longer and len(fault.shape) == 1 and not shifted and longer[0].shape[0] < threads_of(launch):
+    one_each = fault.memory == "global" and len(fault.shape) == 1 and not shifted
+    if longer and one_each and longer[0].shape[0] < threads_of(launch):
         return (
             f"{longer[0].name} holds {longer[0].shape[0]:,}, so the arrays differ in length.",
             f"Give the kernel arrays of one length, or guard with the shorter one's `{limit}`.",
         )
-    if index >= size and any(at == index and total > size for at, total in positions):
+    # Each thread has a local array of its own, so no guard on its position would help.
+    if fault.memory != "local" and in_grid and index >= size:
         variable = names[axis] if plain else "i"
         if len(fault.shape) == 1 and threads_of(launch) == positions[0][1]:
             why = (
@@ -166,7 +169,7 @@ def _why_and_remedy(fault: Fault, launch: Launch) -> tuple[str, str]:
                 f"{threads_of(launch):,} threads, so the last ones have no element."
             )
         else:
-            total = next(total for at, total in positions if at == index and total > size)
+            total = next(total for at, total in positions if at == index)
             why = (
                 f"The launch is {total:,} threads across where {array} is {size:,}, so the last "
                 "ones have no element."

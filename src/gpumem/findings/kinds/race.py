@@ -4,7 +4,7 @@ import re
 from math import prod
 
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import faults_of
+from gpumem.findings.run import faults_of, kernel_of
 from gpumem.findings.wording import element_of, line_of, listed, thread_of
 from gpumem.trace.events import Launch
 from gpumem.trace.kernel import Fault, KernelReport
@@ -31,7 +31,7 @@ class Race(Rule):
                 remedy,
                 site=fault.site,
                 # One missing barrier races on every shared array that it should guard.
-                cause=(launch.kernel, "shared" if fault.memory == "shared" else names[0]),
+                cause=(kernel_of(launch), "shared" if fault.memory == "shared" else names[0]),
                 spoils=[span.block for span in self.run.touched(report, write=True)],
             )
 

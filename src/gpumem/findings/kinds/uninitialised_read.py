@@ -107,7 +107,7 @@ class UninitialisedRead(Rule):
     def _explained(self, block: Block | None, work: Work) -> bool:
         """Whether another finding says why the block is unwritten. A re-run is told again."""
         cause = self.run.spoiled_by(block)
-        if cause is None or cause == (self.kind, work.site):
+        if cause is None or cause[:2] == (self.kind, work.site):
             return False
         # A kernel's own overrun or race does not explain what it found on arrival.
         finding = self.run.found.get(cause)

@@ -62,6 +62,7 @@ class _Launch:
     ) -> None:
         self.kernel, self.program, self.shape = kernel, kernel.program, shape
         self.arguments = Arguments(kernel, values)
+        self.integers = report.integers(kernel, values)
         self.windows = windows = Windows(
             kernel, self.arguments, memory, shape.threads, shared_bytes
         )
@@ -118,6 +119,7 @@ class _Launch:
                     self._traffic(warps, streamed.active_threads),
                     footprints=report.footprints(self.windows),
                     interrupted=streamed.interrupted,
+                    integers=self.integers,
                 )
 
         places = len(program.accesses) * layout.FAULT_KINDS
@@ -141,6 +143,7 @@ class _Launch:
             report.thinning(self.windows),
             interrupted,
             report.raised(self.kernel, shape, worker),
+            self.integers,
         )
 
     def _run_checked(self, turns: bool) -> bool:

@@ -1,6 +1,7 @@
 """From what the checker noted to the plain data of the trace."""
 
 import builtins
+from collections.abc import Sequence
 from typing import Any, cast
 
 import numpy as np
@@ -80,6 +81,13 @@ def raised(kernel: Kernel, shape: Shape, worker: layout.Worker) -> Exception | N
     )
     message = f"{where}: {arguments[0]}" if arguments else where
     return getattr(builtins, name, Exception)(message, *arguments[1:])
+
+
+def integers(kernel: Kernel, arguments: Sequence[Any]) -> dict[str, int]:
+    named = kernel.scope.root.frozen.__globals__ | dict(
+        zip(kernel.parameters, arguments, strict=True)
+    )
+    return {name: int(n) for name, n in named.items() if isinstance(n, int | np.integer)}
 
 
 def footprints(windows: Windows) -> tuple[Footprint, ...]:

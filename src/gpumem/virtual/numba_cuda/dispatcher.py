@@ -7,9 +7,11 @@ from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, NoReturn
 
+from gpumem.host import site
 from gpumem.record.calls import stream_handle
 from gpumem.trace.events import Launch
 from gpumem.trace.kernel import Dim3
+from gpumem.trace.site import NOWHERE, Site
 from gpumem.virtual import launches
 from gpumem.virtual.device import Device, current
 from gpumem.virtual.kernel.values import Jitted
@@ -35,6 +37,9 @@ class CUDADispatcher(Jitted):
         super().__init__(py_func, signatures, bool(options.get("debug")))
         functools.update_wrapper(self, py_func, updated=())
         self.targetoptions = options
+        code = py_func.__code__
+        own = site.is_students(code.co_filename)
+        self.defined = Site(code.co_filename, code.co_firstlineno) if own else NOWHERE
         # Numba's cache too: once [4, 256] has been used, the equal [4.0, 256] passes.
         self.configure = functools.lru_cache(maxsize=128)(self._configure)
         if signatures and not options["device"]:
@@ -126,6 +131,7 @@ class Configuration:
         event = Launch(
             call="launch",
             kernel=self.dispatcher.__name__,
+            defined=self.dispatcher.defined,
             grid=self.griddim,
             block=self.blockdim,
             shared_bytes=signed(self.sharedmem),

@@ -1,0 +1,23 @@
+"""Host functions that Numba has compiled. Their lines cannot be followed as they run."""
+
+import ast
+from typing import Any
+
+from gpumem.host.source import tree_of
+
+
+def is_compiled_ufunc(function: Any) -> bool:
+    return type(function).__name__ in ("DUFunc", "GUFunc")
+
+
+def compiled_definition(function: Any) -> ast.FunctionDef | None:
+    """The source of a function that `njit` or `jit` compiles for the host, else None."""
+    if type(function).__name__ != "CPUDispatcher":
+        return None
+    code = function.py_func.__code__
+    for node in ast.walk(tree_of(code.co_filename, code)):
+        if isinstance(node, ast.FunctionDef):
+            first = (node.decorator_list or [node])[0].lineno
+            if (node.name, first) == (code.co_name, code.co_firstlineno):
+                return node
+    return None
