@@ -99,12 +99,16 @@ def test_blank_work_is_no_mistake(cells):
 
 @pytest.mark.parametrize("outcome", [verdict("not-done", not_run=["f"]), error("NameError", "f")])
 def test_a_syntax_error_is_named_as_one(outcome):
-    cells = exercise(outcome, error("SyntaxError", "expected ':'", "line 1: def f(a)"))
+    cells = exercise(
+        outcome,
+        error("SyntaxError", "expected ':' (<ipython-input-3>, line 1)", "line 1: def f(a)"),
+        source="def f(a)",
+    )
     (fault,) = entry_of(cells).faults
     assert "syntax error" in fault["cause"]
     assert (fault["line"], fault["code"]) == (1, "def f(a)")
     said = words(page_of(cells))
-    assert "SyntaxError: expected ':'" in said
+    assert "Line 1 raised SyntaxError: expected ':' ✗" in said
     assert "Not done" not in said
 
 
@@ -133,8 +137,16 @@ def test_a_hidden_input_is_in_no_page(raised):
     assert "555666" not in page_of(cells) + str(entry_of(cells))
 
 
-def test_a_failed_ordinary_test_gives_the_error_and_the_students_line_under_one_title():
-    page = page_of(exercise(error("KeyError", "555666", "line 2: return table[a]")))
+@pytest.mark.parametrize(
+    "traceback",
+    [
+        ["line 2: return table[a]"],
+        ["----> 1 assert f(555666)", "\x1b[32m----> 2\x1b[39m   return table[a]"],
+    ],
+    ids=["the grader's shell", "a Jupyter kernel"],
+)
+def test_a_failed_ordinary_test_gives_the_error_and_the_students_line_under_one_title(traceback):
+    page = page_of(exercise(error("KeyError", "555666", *traceback)))
     assert "A test failed with KeyError. Line 2: return table[a]" in words(page)
     assert page.count("<h2") == 1
 
@@ -144,7 +156,7 @@ def test_added_cells_are_shown_with_their_errors_and_the_lessons_are_not():
     lesson = [code("old_demo = 1", tags=["demo"]), code("edited = 1", tags=["added", "demo"])]
     later = [text("## Key points"), text("My *notes*", ["added"])]
     page = page_of([helper, *lesson, *exercise(verdict("not-done")), *later])
-    assert "def helper(: This cell raised an error. SyntaxError: invalid syntax" in words(page)
+    assert "def helper(: SyntaxError: invalid syntax" in words(page)
     assert "My <em>notes</em>" in page
     assert "old_demo" not in page and "edited" not in page
 
@@ -246,7 +258,7 @@ def test_only_decisions_are_worth_a_look_and_one_that_many_share_is_said_once(re
     assert lines[start + 1 : start + 4] == [
         "The due dates differ.",
         "s0, s1, s2, s3, s4 and 2 more, 05-port: Mark the essay.",
-        "ben, 05-port: a.ipynb is empty.",
+        "ben, 05-port: a.ipynb is empty. The mark is 0 unless it is handed in again.",
     ]
 
 

@@ -5,6 +5,7 @@ import re
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+from nbconvert.filters import strip_ansi
 from nbformat import NotebookNode
 
 from gpumem.checks.result import WAITS_FOR
@@ -15,8 +16,12 @@ from gpumem.grader.results import NO_RESULT, CheckResult, Part, read_result
 from gpumem.grader.running.job import STOPPED
 
 SYNTAX_ERRORS = ("SyntaxError", "IndentationError", "TabError")
-QUOTED_LINE = re.compile(r"line (\d+): (.+)")
-SHORT_ANSWER_LINES = 3
+QUOTED_LINE = re.compile(r"^(?:line |-+> )(\d+):? +(.+)", re.MULTILINE)
+"""A line at which a traceback points, as the grader's shell and as IPython write it."""
+CELL_FILE = re.compile(r" \([^()]*, line \d+\)$")
+"""What a SyntaxError says of the file that stood for the cell."""
+SHORT_ANSWER_LINES = 6
+LONGEST_ERROR = 1000
 
 
 @dataclass(frozen=True)
@@ -114,7 +119,7 @@ def unjudged(exercise: Exercise, result: CheckResult) -> Fault | None:
 
 def _answer_fault(exercise: Exercise, never_defined: bool) -> Fault | None:
     for error in (error for cell in exercise.answers for error in errors(cell)):
-        line, code = _last_line(error.traceback)
+        line, code = last_line(error, exercise.answers)
         if error.ename in SYNTAX_ERRORS:
             cause = "a syntax error: Python cannot read the cell"
         elif error.ename == STOPPED:
@@ -123,7 +128,7 @@ def _answer_fault(exercise: Exercise, never_defined: bool) -> Fault | None:
             cause = f"the cell raises {error.ename} before the answer is defined"
         else:
             continue
-        return Fault(cause, f"{error.ename}: {error.evalue[:300]}", line, code, is_in_cell=True)
+        return Fault(cause, error_text(error), line, code, is_in_cell=True)
     return None
 
 
@@ -159,9 +164,7 @@ def fault_in_test(error: NotebookNode, notebook: NotebookNode) -> Fault:
         return Fault("the check gave no result", error.evalue)
     if error.ename == "NotImplementedError":
         return BLANK_WORK
-    line, code = _last_line(error.traceback)
-    if not any(code in cell.source for cell in notebook.cells if is_students(cell)):
-        line, code = 0, ""
+    line, code = last_line(error, [cell for cell in notebook.cells if is_students(cell)])
     if error.ename == "AssertionError":
         return Fault(
             "a test finds a wrong result", "A test failed with AssertionError.", line, code
@@ -170,6 +173,16 @@ def fault_in_test(error: NotebookNode, notebook: NotebookNode) -> Fault:
     return Fault(f"the answer raises {name}", f"A test failed with {name}.", line, code)
 
 
-def _last_line(traceback: list[str]) -> tuple[int, str]:
-    quoted = [match for entry in traceback if (match := QUOTED_LINE.fullmatch(entry))]
-    return (int(quoted[-1][1]), quoted[-1][2]) if quoted else (0, "")
+def error_text(error: NotebookNode) -> str:
+    """For an error in one of the student's own cells."""
+    if error.ename == STOPPED:
+        return error.evalue
+    return f"{error.ename}: {CELL_FILE.sub('', error.evalue)[:LONGEST_ERROR]}"
+
+
+def last_line(error: NotebookNode, cells: list[NotebookNode]) -> tuple[int, str]:
+    """The deepest line of a traceback that is in one of these cells."""
+    for number, code in reversed(QUOTED_LINE.findall(strip_ansi("\n".join(error.traceback)))):
+        if any(code.strip() in map(str.strip, cell.source.split("\n")) for cell in cells):
+            return int(number[:9]), code.strip()
+    return 0, ""

@@ -15,7 +15,7 @@ from gpumem.errors import UserError
 from gpumem.files import write_whole
 from gpumem.grader.cells import BORROWED, errors, is_test, tags
 from gpumem.grader.exercises import Exercise, exercises
-from gpumem.grader.faults import find_fault
+from gpumem.grader.faults import error_text, find_fault
 from gpumem.grader.intake.choice import MODULE_NAME
 from gpumem.grader.planning import cells_to_run
 from gpumem.grader.results import read_result
@@ -89,7 +89,7 @@ def _run(notebook: NotebookNode, folder: Path, cell_seconds: int) -> Iterator[st
     for cell in chosen.cells:
         for error in () if is_test(cell) or BORROWED in tags(cell) else errors(cell):
             start = cell.source.partition("\n")[0]
-            yield f"The cell that starts `{start}` raises {error.ename}: {error.evalue[:200]}"
+            yield f"The cell that starts `{start}` raises {error_text(error)[:200]}"
 
 
 def files_of(found: Iterable[Work]) -> list[Path]:

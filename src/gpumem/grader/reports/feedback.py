@@ -6,7 +6,6 @@ from typing import Any
 
 from markupsafe import Markup
 from nbconvert.exporters import Exporter
-from nbconvert.filters import strip_ansi
 from nbformat import NotebookNode
 from nbgrader.api import Gradebook
 from nbgrader.utils import is_solution
@@ -14,10 +13,17 @@ from traitlets import default
 
 from gpumem.grader.cells import ADDED, BLANK, SHOWN, errors, is_test, tags
 from gpumem.grader.exercises import Exercise, exercises
-from gpumem.grader.faults import Fault, fault_in_test, find_fault, unjudged
+from gpumem.grader.faults import (
+    BLANK_WORK,
+    Fault,
+    error_text,
+    fault_in_test,
+    find_fault,
+    last_line,
+    unjudged,
+)
 from gpumem.grader.reports.pages import render
 from gpumem.grader.results import read_result
-from gpumem.grader.running.job import STOPPED
 
 NO_RESPONSE = "No response."
 """The comment that nbgrader puts on an untouched answer."""
@@ -35,6 +41,7 @@ class Listing:
 
 @dataclass
 class Section:
+    name: str
     title: str
     score: float
     points: float
@@ -72,7 +79,9 @@ def problem_page(student: str, assignment: str, notes: list[str]) -> str:
 
 def _section(exercise: Exercise, notebook: NotebookNode, unmarked: Collection[str]) -> Section:
     waits = any(cell.metadata.nbgrader.grade_id in unmarked for cell in exercise.graded)
-    section = Section(exercise.title, exercise.score, exercise.points, exercise.is_blank, waits)
+    section = Section(
+        exercise.name, exercise.title, exercise.score, exercise.points, exercise.is_blank, waits
+    )
     for cell in exercise.cells:
         comment = cell.metadata.get("nbgrader", {}).get("comment")
         if comment and comment != NO_RESPONSE:
@@ -88,8 +97,8 @@ def _listing(cell: NotebookNode) -> Listing:
     said = ""
     # Later errors in a cell mostly follow from its first.
     for error in errors(cell)[:1]:
-        lines = ["This cell raised an error.", *error.traceback]
-        said = error.evalue if error.ename == STOPPED else strip_ansi("\n".join(lines))
+        line, _ = last_line(error, [cell])
+        said = f"Line {line} raised {error_text(error)}" if line else error_text(error)
     return Listing(cell.source, cell.cell_type == "code", ADDED in tags(cell), said)
 
 
@@ -99,7 +108,10 @@ def _add_test(
     fault = None
     if result := read_result(test):
         section.is_adjusted |= abs(result.score - test.metadata.nbgrader.score) > 0.001
-        if result.score or not (fault := unjudged(exercise, result)):
+        fault = None if result.score else unjudged(exercise, result)
+        if fault == BLANK_WORK and not exercise.is_blank:
+            fault = None  # The check says what is still to be written.
+        if not fault:
             # VetOutputs has cleaned the HTML, and the page's policy forbids scripts.
             parts = Markup("<br>").join(f"{part.label}: {part.message}" for part in result.parts)
             section.verdicts.append(Markup(result.html) or parts)
