@@ -191,10 +191,15 @@ def test_an_id_under_a_wholly_new_name_is_pointed_out(term):
     assert "zs1 was Zoë Sample on the last roster and is Bo Other" in term.questions
 
 
-def test_an_address_that_several_share_joins_nobody(term):
-    row = "{0},{0} Sample,office@example.org\n".format
-    term.grade({"ann/a.ipynb": 1}, "Username,Name,Email\n" + row("ann") + row("bo"))
-    work = term.grade({"cy/a.ipynb": 2}, "Username,Name,Email\n" + row("cy") + row("bo"))
+def test_a_folder_is_the_ids_though_another_has_it_as_a_number(term):
+    assert term.grade({"1/a.ipynb": 1}, "student_id,number\n1,2\n2,1\n") == {"1": [1], "2": []}
+
+
+@pytest.mark.parametrize(("heading", "shared"), [("Email", "all@example.org"), ("Number", "N/A")])
+def test_a_detail_that_several_share_joins_nobody(term, heading, shared):
+    row = f"{{0}},{{0}} Sample,{shared}\n".format
+    term.grade({"ann/a.ipynb": 1}, f"Username,Name,{heading}\n" + row("ann") + row("bo"))
+    work = term.grade({"cy/a.ipynb": 2}, f"Username,Name,{heading}\n" + row("cy") + row("bo"))
     assert work == {"ann": [1], "bo": [], "cy": [2]}
 
 
@@ -239,6 +244,7 @@ def test_a_teams_number_is_no_participants(term, group, roster):
     assert [id for id in work if work[id]] == [group]
     assert term.people[group].moodle_id == ""
     assert group in term.questions
+    assert [p.moodle_id for p in term.people.values() if p.in_doubt] == ["7"] * bool(roster)
 
 
 @pytest.mark.parametrize("name", ["Participant", "Team A-Zoë Sample", "zs1 Zoë Sample"])

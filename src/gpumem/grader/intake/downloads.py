@@ -23,7 +23,7 @@ CANVAS_ANONYMOUS = re.compile(r"(?P<late>LATE_)?(?P<name>anon)_(?P<id>[^_]+)_" +
 BLACKBOARD = re.compile(
     r"(?P<owner>.+?_.+?)_attempt_(?P<time>\d{4}(?:-\d\d){5})(?:_(?P<rest>.*)|(?P<suffix>\..+))?"
 )
-RECEIPT = re.compile(r"[^:\n]+: *(?P<name>.*?) *\((?P<user>[^()\n]+)\)\s*$", re.MULTILINE)
+RECEIPT = re.compile(r"[^:]+: *(?P<name>.*?) *\((?P<user>[^()]+)\)\s*")
 # Brightspace: "userid-folderid - Full Name - Mar 4, 2030 926 PM", a folder, or the start of a
 # file's name with " - " after it.
 BRIGHTSPACE = re.compile(
@@ -93,7 +93,7 @@ def _blackboard(names: Mapping[str, str]) -> dict[str, Upload]:
     matches = {name: match for name in names if (match := BLACKBOARD.fullmatch(name))}
     full_names, titles = {}, set()
     for name, match in matches.items():
-        receipt = RECEIPT.match(names[name])
+        receipt = RECEIPT.fullmatch(re.split(r"[\r\n]", names[name])[0])
         if receipt and match["owner"].endswith(f"_{receipt['user']}"):
             full_names[receipt["user"]] = receipt["name"]
             titles.add(match["owner"].removesuffix(receipt["user"]))

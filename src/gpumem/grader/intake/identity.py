@@ -43,9 +43,12 @@ class Identity:
     def emails(self) -> set[str]:
         return self._values["email"]
 
+    def own_ids(self) -> set[str]:
+        return {person.id for person in self.records.values()} - {""}
+
     def ids(self) -> set[str]:
-        ids = {id for person in self.records.values() for id in (person.id, *person.former_ids)}
-        return (ids | self._values["account"]) - {""}
+        former = {id for person in self.records.values() for id in person.former_ids}
+        return self.own_ids() | former | self._values["account"]
 
     def loose_ids(self) -> set[str]:
         """However they are spelt. An email address often starts with the username."""
@@ -103,9 +106,10 @@ def unite(records: list[Person], declared: Iterable[tuple[int, int]] = ()) -> li
     people = [*map(_as_one, _connected(people, _sharing(people, Identity.sightings)))]
     people = _join(people, Identity.platform_keys)
     people = _join(people, Identity.ids_with_names)
-    shared = _shared_addresses(people)
-    people = _join(people, lambda person: person.emails() - shared, _differ_in_name_and_number)
-    people = _join(people, Identity.ids, partial(_id_was_reused, _holders(people, _listed_names)))
+    people = _join(people, _unshared(people, Identity.emails), _differ_in_name_and_number)
+    for keys in (Identity.own_ids, Identity.ids):
+        reused = partial(_id_was_reused, _holders(people, _listed_names))
+        people = _join(people, _unshared(people, keys), reused)
     owners = {index: person for person in people for index in person.records}
     links = [(owners[first], owners[second]) for first, second in declared]
     people = [*map(_as_one, _connected(people, links))]
@@ -153,13 +157,14 @@ def _join(people: list[Identity], keys: Keys, objection: Objection | None = None
     return joined
 
 
-def _shared_addresses(people: list[Identity]) -> set[str]:
-    """Such as an office's, which a roster gives for all who have none."""
-    return {
-        email
-        for email, holders in _holders(people, Identity.emails).items()
+def _unshared(people: list[Identity], keys: Keys) -> Keys:
+    """Leaves out what a roster gives to several, such as an office's address or "N/A"."""
+    shared = {
+        key
+        for key, holders in _holders(people, keys).items()
         if any(first.is_apart_from(second) for first, second in combinations(holders, 2))
     }
+    return lambda person: keys(person) - shared
 
 
 def _differ_in_name_and_number(first: Identity, second: Identity) -> bool:

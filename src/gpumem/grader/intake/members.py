@@ -40,6 +40,7 @@ class Member:
             named.first_name,
             named.last_name,
             *map(best, ("email", "login", "number", "section", "canvas_id", "moodle_id")),
+            in_doubt=any(row.in_doubt for row in self.rows),
             former_ids=sorted(ids - {self.id, ""}),
             sightings=sorted({sighting for record in records for sighting in record.sightings}),
         )

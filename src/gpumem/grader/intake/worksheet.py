@@ -77,6 +77,8 @@ def _share_out(handins: list[Handin], roster: list[Person]) -> Fitted:
             fitted.handins.append(replace(handin, platform_id=""))
             unknown.append(handin.id)
     if unknown:
+        served = {handin.id for handin in fitted.handins}
+        fitted.roster = [replace(person, in_doubt=person.id not in served) for person in roster]
         fitted.to_decide.append(
             f"The download is of teams, and the members of {', '.join(unknown)} are not known, so "
             "they have no mark. Grade again with the assignment's grading worksheet as --roster; "
@@ -97,6 +99,7 @@ def _check_numbers(fitted: Fitted) -> None:
             fitted.roster[line] = replace(person, aliases=sorted(sender(handin).keys()))
         else:
             fitted.handins[index] = replace(handin, platform_id="")
+            fitted.roster[line] = replace(person, in_doubt=True)
             fitted.to_decide.append(
                 f"The hand-in of {handin.name} has the number {handin.platform_id}, which the "
                 f"worksheet gives to {person.name}, so the number was not used. Check that both "
