@@ -103,6 +103,14 @@ def test_nbgraders_own_commands_work_in_an_environment_never_activated(course, t
     nbgrader("submit", STOCK_EPISODE, *exchange, cwd=home)
     nbgrader("collect", STOCK_EPISODE)
     (student,) = os.listdir(course / "submitted")
+    collected = course / "submitted" / student / STOCK_EPISODE / name
+    notebook = read_notebook(collected)
+    first, last = ([c for c in notebook.cells if c.id == id][0] for id in ("allocate", "plan"))
+    # The answer leans on a later one, as it may in a live notebook.
+    last.source += "\n" + first.source.replace("def allocate(", "def later(")
+    first.source = "def allocate(*given):\n    return later(*given)"
+    collected.chmod(0o644)
+    nbformat.write(notebook, collected)
     files.write(course, {f"submitted/untouched/{STOCK_EPISODE}/{name}": released})
 
     nbgrader("autograde", STOCK_EPISODE)

@@ -172,6 +172,8 @@ def test_the_lesson_of_another_edition_is_not_the_students_work_and_does_not_run
         repaired = repair(release, save(notebook))
         assert not repaired.has_work
         assert not any(map(is_students, repaired.notebook.cells))
+        checks = [cell for cell in repaired.notebook.cells if "gpumem.check(" in cell.source]
+        assert len(checks) == sum("gpumem.check(" in cell.source for cell in release.cells)
         ran = [repaired.notebook.cells[index] for index in cells_to_run(repaired.notebook)]
         givens = [cell.source for cell in notebook.cells if "given" in tags(cell)]
         assert all("nbgrader" in cell.metadata or cell.source in givens for cell in ran)

@@ -14,6 +14,7 @@ from nbgrader.utils import is_solution
 
 from gpumem.course.names import names_in
 from gpumem.grader.cells import ADDED, BLANK, BORROWED, DEMO, SHOWN, is_test, plain, tags
+from gpumem.grader.check_files import CHECK_CALL
 from gpumem.grader.intake import editions
 from gpumem.grader.intake.borrowing import with_borrowed
 from gpumem.grader.intake.reading import Cell
@@ -156,7 +157,7 @@ class Template:
             is_lesson = original is not None or BUILT_ID.fullmatch(cell.id)
             return () if is_lesson or self._handed_out(text) else (ADDED,)
         if self._handed_out(text):
-            return (DEMO,)
+            return () if CHECK_CALL.search(text) else (DEMO,)
         optional = original is not None and (is_test(original) or DEMO in tags(original))
         return (ADDED, DEMO) if optional or DEMO in cell.tags else (ADDED,)
 
