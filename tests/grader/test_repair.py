@@ -97,6 +97,13 @@ def test_exercises_that_reuse_a_name_each_keep_their_own():
     assert run(release, notebook) == {"a": 1, "b": 1, "c": 2, "d": 2}
 
 
+def test_a_scratch_cell_does_not_bring_a_later_answer_over_one_of_the_same_name():
+    release = lesson(*exercise("a", "f"), *exercise("b", "f"))
+    notebook = answered(release, a="def f(): return 1", b="N = 2\ndef f(): return N")
+    notebook.cells.insert(1, v4.new_code_cell("def scratch(): return N"))
+    assert run(release, notebook) == {"a": 1, "b": 2}
+
+
 def test_a_name_that_is_defined_above_or_built_in_is_not_taken_from_below():
     release = lesson(demo("n = 1"), *exercise("one"), demo("n = 2\nmax = None"))
     notebook = answered(release, one="def one(): return max(n, 0)")

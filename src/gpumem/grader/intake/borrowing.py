@@ -8,6 +8,7 @@ import builtins
 from collections import defaultdict
 
 from nbformat import NotebookNode, v4
+from nbgrader.utils import is_solution
 
 from gpumem.course.names import definitions, names_in
 from gpumem.grader.cells import ADDED, BORROWED, DEMO, is_students, is_test, is_throwaway, tags
@@ -18,12 +19,18 @@ BUILT_IN = frozenset(vars(builtins))
 def with_borrowed(cells: list[NotebookNode]) -> list[NotebookNode]:
     lender = Lender(cells)
     extended = []
+    untested: set[str] = set()
     for index, cell in enumerate(cells):
-        if _borrows(cell):
-            for source in lender.sources_for(index):
+        for source in lender.sources_for(index) if _borrows(cell) else ():
+            # A later exercise may reuse the name of an answer that still waits for its test.
+            if untested.isdisjoint(names_in(source).provides):
                 extended.append(v4.new_code_cell(source, metadata={"tags": [BORROWED]}))
-                del extended[-1]["id"]
+                extended[-1].id = f"borrowed-{len(extended)}"
         extended.append(cell)
+        if is_test(cell):
+            untested.clear()
+        elif is_solution(cell) and _defines(cell):
+            untested |= names_in(cell.source).provides
     return extended
 
 
