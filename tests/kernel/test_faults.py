@@ -285,6 +285,23 @@ def test_what_a_lock_or_flag_orders_is_no_race_and_loses_nothing(bench, lines, t
     assert (kinds(report), result) == ([], total)
 
 
+@pytest.mark.parametrize(
+    "tell",
+    [["last = cuda.syncthreads_or(last)"], ["last = cuda.shfl_sync(-1, int(last), 0)"]],
+)
+def test_the_last_block_to_finish_may_read_what_the_others_wrote(bench, tell):
+    leader = [
+        "b[1 + cuda.blockIdx.x] = 1",
+        "cuda.threadfence()",
+        "last = cuda.atomic.add(a, 0, 1) == 39",
+    ]
+    lines = ["last = False", "if cuda.threadIdx.x == 0:", *(f" {line}" for line in leader), *tell]
+    report, result = run_with_lock(
+        bench, [*lines, "if last and i % 32 == 7: b[0] = b[1:40].sum()"], 40, 32
+    )
+    assert (kinds(report), result) == ([], 39)
+
+
 def test_one_lane_may_hold_a_lock_for_its_warp(bench):
     leader, meet = "if cuda.laneid == 0:", "cuda.syncwarp()"
     take, give = ([leader, *(f" {line}" for line in lines)] for lines in (TAKE, GIVE))

@@ -70,6 +70,8 @@ def test_what_a_card_cannot_compile_is_a_typing_error(bench, body, words):
     [
         ("a[0] = cuda.match_any_sync(-1, a[0])", "cuda.match_any_sync"),
         ("cuda.cg.this_grid().sync()", "cuda.cg"),
+        ("a[0] = cuda.random.rotl(n, 1)", "cuda.random.rotl"),
+        ("a[0] = cuda.bfloat16(1)", "cuda.bfloat16"),
         ("a[0] = np.float16(1)", "float16"),
         ("a[0] = countdown(n)", "recursion"),
         ("a[0] = overloaded(n)", "overloaded"),

@@ -50,6 +50,25 @@ def test_the_tuned_build_gives_the_values_and_faults_of_the_plain_one(bench, mon
     assert results[0] == results[1]
 
 
+@cuda.jit
+def races_beside_a_lock(lock, totals):
+    totals[1] += 1
+    while cuda.atomic.cas(lock, 0, 0, 1):
+        pass
+    totals[0] += 1
+    cuda.threadfence()
+    cuda.atomic.exch(lock, 0, 0)
+
+
+def test_the_tuned_build_tells_locked_updates_from_racy_ones(bench, monkeypatch):
+    for limit in ("DRAWN_THREADS", "_UNTUNED_THREADS", "TUNED_WORK"):
+        monkeypatch.setattr(launch, limit, 0)
+    totals = bench.zeros(2)
+    report = bench.run(races_beside_a_lock, 4, 64, bench.zeros(1, np.int32), totals)
+    assert [(fault.kind, fault.index) for fault in report.faults] == [("race", (1,))]
+    assert bench.get(totals).tolist() == [256, 1]
+
+
 def test_a_kernel_that_runs_long_is_named_with_its_block(bench, monkeypatch, capsys):
     @cuda.jit
     def endless(flag):

@@ -225,3 +225,22 @@ def test_a_misspelt_choice_is_named(monkeypatch):
     monkeypatch.setenv("GPUMEM_GPU", "vritual")
     with pytest.raises(UserError, match="'vritual'.*auto, real or virtual"):
         session.start()
+
+
+@pytest.mark.parametrize("gpu", BOTH)
+def test_numbas_guvectorize_runs_on_the_gpu_in_use_with_no_finding(run_program, gpu):
+    ran = run_program(
+        """
+        import numpy as np
+        from numba import cuda, guvectorize
+        @guvectorize(["void(f4[:], f4[:])"], "(n)->()", target="cuda")
+        def largest(row, out):
+            out[0] = row[0]
+            for value in row:
+                out[0] = max(out[0], value)
+        rows = np.array([[1, 5, 2], [7, 0, 3]], np.float32)
+        results = [largest(rows).tolist(), largest(cuda.to_device(rows)).copy_to_host().tolist()]
+        """,
+        gpu,
+    )
+    assert (ran.error, ran.findings, ran.namespace["results"]) == (None, [], [[5, 7]] * 2)

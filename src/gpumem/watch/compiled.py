@@ -17,7 +17,7 @@ def compiled_definition(function: Any) -> ast.FunctionDef | None:
     code = function.py_func.__code__
     for node in ast.walk(tree_of(code.co_filename, code)):
         if isinstance(node, ast.FunctionDef):
-            first = (node.decorator_list or [node])[0].lineno
+            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
             if (node.name, first) == (code.co_name, code.co_firstlineno):
                 return node
     return None

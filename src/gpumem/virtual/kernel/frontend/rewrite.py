@@ -10,6 +10,7 @@ import numpy as np
 from numba.core import ir, ir_utils
 
 from gpumem.errors import Unsupported
+from gpumem.virtual import left_out
 from gpumem.virtual.kernel.forms import refusal
 from gpumem.virtual.kernel.frontend.callables import OPERATIONS, Callee
 from gpumem.virtual.kernel.names import DeviceName, LeftOut
@@ -150,6 +151,8 @@ def _unusable(value: Any, name: str, loc: Any) -> Exception:
     if overloaded or isinstance(value, np.void | tuple):
         what = "numba.extending overloads" if overloaded else "global records and tuples of arrays"
         return Unsupported(f"{where(loc)}: the virtual GPU leaves out {what}, such as {name}.")
+    if isinstance(value, left_out.LeftOut):
+        return Unsupported(f"{where(loc)}: the virtual GPU leaves out {value.__name__}.")
     advice = "Only numbers, tuples, arrays and device functions can be globals of a kernel."
     if kind == "function":
         advice = "A kernel can call only a device function: one under @cuda.jit(device=True)."

@@ -109,24 +109,6 @@ def concurrent(cell: int, memory: int) -> bool:
 
 
 @raw.compiled
-def unordered(home: int, slot: int) -> bool:
-    """Whether neither a barrier nor a lock separates the access at `slot` from this thread's."""
-    window = raw.window_at(home)
-    cell = raw.peek(slot)
-    if not concurrent(cell, window.memory):
-        return False
-    return not (window.times and ordered(cell, raw.peek(slot + window.times)))
-
-
-@raw.compiled
-def remember(home: int, slot: int, cell: int) -> None:
-    window = raw.window_at(home)
-    raw.poke(slot, cell)
-    if window.times:
-        raw.poke(slot + window.times, raw.worker().clock)
-
-
-@raw.compiled
 def rival(home: int, cell: int, tag: int, unchanged: bool) -> int:
     """Note this access in one race cell. Returns the access that it races with, or 0."""
     w = raw.worker()
@@ -135,10 +117,15 @@ def rival(home: int, cell: int, tag: int, unchanged: bool) -> int:
     kind = tag & 3
     writers, readers = window.writers + cell * c.WORD, window.readers + cell * c.WORD
     writer, reader = raw.peek(writers), raw.peek(readers)
-    with_writer, with_reader = unordered(home, writers), unordered(home, readers)
+    with_writer = concurrent(writer, window.memory)
+    with_reader = concurrent(reader, window.memory)
+    if window.times:
+        with_writer = with_writer and not ordered(writer, raw.peek(writers + window.times))
+        with_reader = with_reader and not ordered(reader, raw.peek(readers + window.times))
     if kind == c.READ:
         if not with_reader:
-            remember(home, readers, mine)
+            raw.poke(readers + window.times, w.clock)
+            raw.poke(readers, mine)
         return writer if with_writer and writer & 3 != c.MONOTONE else 0
     if with_writer and kind >= c.ATOMIC and writer & 3 >= c.ATOMIC:
         return reader if with_reader and kind == c.ATOMIC else 0
@@ -153,7 +140,8 @@ def rival(home: int, cell: int, tag: int, unchanged: bool) -> int:
     # A store that sets a counter to zero must come before every atomic, so it is remembered.
     zeroing = kind >= c.ATOMIC and writer & 3 == c.WRITE
     if not (zeroing and (window.memory == c.GLOBAL or writer >> c.TAG_BITS == mine >> c.TAG_BITS)):
-        remember(home, writers, mine)
+        raw.poke(writers + window.times, w.clock)
+        raw.poke(writers, mine)
     if with_writer:
         # Threads that all store the same value, as in `found[0] = True`, cannot disagree.
         return 0 if unchanged and writer & 3 == c.WRITE else writer

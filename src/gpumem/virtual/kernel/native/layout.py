@@ -63,6 +63,7 @@ class Window(ctypes.Structure):
     """A range of device addresses, the host bytes behind it, its shadows and its tallies.
 
     In a kernel with locks, the time of the access in a race cell lies `times` bytes after it.
+    In any other `times` is 0, and the cell, which is stored second, takes the time's place.
     """
 
     _fields_ = _words("""

@@ -44,9 +44,9 @@ def is_lock(writer: int, tag: int) -> bool:
 
 @raw.compiled
 def latest(thread: int, field: int) -> int:
-    """A field of a thread's history. With syncwarp, any lane may act for its whole warp."""
+    """A field of a thread's history. Where lanes meet, any of them may act for its warp."""
     w = raw.worker()
-    spread = w.syncs_warps * (c.WARP - 1)
+    spread = c.WARP - 1 if w.release_warps else 0
     lane, time = thread & ~spread, 0
     while lane <= thread | spread and lane < w.thread_count:
         time = max(time, raw.peek(w.histories + lane * c.HISTORY_BYTES + field))
