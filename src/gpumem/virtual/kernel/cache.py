@@ -21,7 +21,7 @@ def cached(key: str, make: Callable[[], bytes]) -> bytes:
     path = None
     # Path.home raises RuntimeError for a user with no home directory.
     with contextlib.suppress(OSError, RuntimeError):
-        path = _folder() / name
+        path = folder() / name
         stored = path.read_bytes()
         if stored[:_DIGEST_BYTES] == _seal(name, stored[_DIGEST_BYTES:]):
             return stored[_DIGEST_BYTES:]
@@ -47,7 +47,7 @@ def _at_full_speed() -> Iterator[None]:
             gc.enable()
 
 
-def _folder() -> Path:
+def folder() -> Path:
     if chosen := os.environ.get("GPUMEM_CACHE_DIR"):
         return Path(chosen) / _FOLDER
     if sys.platform == "darwin":

@@ -69,6 +69,12 @@ def _runtime() -> _Runtime:
     return _Runtime(signature(address("run_blocks")), address("check"), address("find"))
 
 
+def compile_checker() -> None:
+    """Does in advance all the compiling that is the same for every kernel."""
+    _runtime()
+    _module(checker.exports)
+
+
 @functools.lru_cache(maxsize=64)
 def _thread_table(block: Dim3) -> np.ndarray:
     table = np.zeros((math.prod(block), layout.THREAD_BYTES // layout.WORD), np.int64)
