@@ -1,10 +1,14 @@
 """Runs a wrong program and its mended twin, and compares what is said about each."""
 
 import dataclasses
+import itertools
+import linecache
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 
+from gpumem import session, watch
 from gpumem.findings.analysis import Analysis
 from gpumem.trace.events import Launch, Work
 from gpumem.trace.log import Trace
@@ -120,3 +124,29 @@ def mistake(run, correct):
 @pytest.fixture
 def prelude():
     return PRELUDE
+
+
+_cells = itertools.count()
+
+
+@pytest.fixture
+def run_cell():
+    """Runs cells in one namespace, as a notebook does, and gives what is said under each."""
+    namespace = {"__name__": "__main__"}
+    with session.chosen("virtual") as gpu:
+
+        def run(source, drain=True):
+            source, name = textwrap.dedent(source), f"cell_{next(_cells)}.py"
+            linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
+            since = gpu.trace.count
+            exec(compile(source, name, "exec"), namespace)
+            if drain:
+                gpu.device.drain()
+            gpu.recorder.note_variables(namespace)
+            watch.end_cell()
+            findings, notes = gpu.analysis.new(), gpu.analysis.new_notes()
+            return SimpleNamespace(findings=findings, notes=notes, file=name, since=since)
+
+        run.gpu = gpu
+        run(PRELUDE)
+        yield run

@@ -1,16 +1,12 @@
 """Reading a trace cell by cell, late, and within bounds; and the notes."""
 
-import itertools
 import json
-import linecache
 import re
-import textwrap
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
-from gpumem import session, watch
 from gpumem.findings.analysis import Analysis
 from gpumem.findings.finding import report
 from gpumem.findings.kinds import RULES
@@ -24,24 +20,15 @@ ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
-def cell(prelude):
-    """Runs cells in one namespace, and gives the kinds found in each and its notes."""
-    numbers, namespace = itertools.count(), {}
-    with session.chosen("virtual") as gpu:
+def cell(run_cell):
+    """Gives the kinds found in each cell, and its notes."""
 
-        def run(source, drain=True):
-            source, name = textwrap.dedent(source), f"cell_{id(gpu)}_{next(numbers)}.py"
-            linecache.cache[name] = (len(source), None, source.splitlines(keepends=True), name)
-            exec(compile(source, name, "exec"), namespace)
-            gpu.recorder.note_variables(namespace)
-            if drain:
-                gpu.device.drain()
-            watch.end_cell()
-            return [finding.kind for finding in gpu.analysis.new()], gpu.analysis.new_notes()
+    def run(source, drain=True):
+        ran = run_cell(source, drain)
+        return [finding.kind for finding in ran.findings], ran.notes
 
-        run.gpu = gpu
-        run(prelude)
-        yield run
+    run.gpu = run_cell.gpu
+    return run
 
 
 def test_a_mistake_is_named_in_its_own_cell_and_again_when_it_is_made_again(cell):

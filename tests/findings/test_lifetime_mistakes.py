@@ -117,7 +117,7 @@ def test_the_blocks_that_a_loop_leaks_are_one_finding(mistake):
         ok(rt.cudaFree(scratch))
     """
     mend = {"ok(rt.cudaFree": "    ok(rt.cudaFree"}
-    mistake("leak", source, mend=mend, says=["49 blocks", "98,000 bytes"], card=True)
+    mistake("leak", source, mend=mend, says=["49 allocations", "98,000 bytes"], card=True)
 
 
 def test_an_early_return_leaks_pinned_memory(mistake):

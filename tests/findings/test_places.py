@@ -60,11 +60,10 @@ def test_a_cell_that_was_run_again_has_its_latest_number(notebook):
 
 def test_a_line_of_a_cell_since_edited_is_quoted(notebook):
     at = notebook("at = here()", "a")
-    edited = notebook("x = 1\nat = here()", "a")
+    notebook("x = 1\nat = here()", "a")
     assert cells.place(at) == "line 1 of an earlier version of this cell (`at = here()`)"
-    other = notebook("at = here()  # b", "b")
+    notebook("at = here()  # b", "b")
     assert cells.place(at) == "line 1 of an earlier version of cell [2] (`at = here()`)"
-    assert cells.same_cell(at, edited) and not cells.same_cell(at, other)
 
 
 def test_in_grading_a_cell_is_called_by_what_it_holds(notebook):

@@ -6,8 +6,9 @@ import pytest
 
 from gpumem.pictures import coverage, memory_map, timeline
 from gpumem.pictures.picture import MOST_STEPS
+from gpumem.pictures.scenes import scenes
 from gpumem.pictures.schedule import schedule
-from gpumem.trace.events import Work
+from gpumem.trace.events import Allocate, Copy, HostArray, Pointer, Variables, Work
 from gpumem.trace.log import Trace
 
 PRELUDE = """\
@@ -97,7 +98,7 @@ def test_a_long_trace_stays_small_and_says_what_it_left_out(trace_of):
     picture = memory_map.draw(trace)
     assert len(texts(picture)) == MOST_STEPS
     assert "calls left out" in texts(picture)[MOST_STEPS // 2]
-    assert "1,000 blocks from line 12" in repr(picture)
+    assert "1,000 allocations from line 12" in repr(picture)
     assert max(len(picture.html), len(timeline.draw(trace).html)) < 250_000
 
 
@@ -150,3 +151,40 @@ def test_coverage_states_what_the_threads_reached(trace_of, launch, title):
 @pytest.mark.parametrize("picture", [memory_map, timeline, coverage])
 def test_an_empty_trace_gives_a_sentence(picture):
     assert repr(picture.draw(Trace())).endswith("yet.")
+
+
+GROW = """
+def grow(scratch_d):
+    {free}
+    scratch_d = cuda_check(cudart.cudaMalloc(8000))
+    return scratch_d
+grow(a_d)
+"""
+
+
+@pytest.mark.parametrize("free", ["pass", "cudart.cudaFree(scratch_d)"])
+def test_a_variable_is_drawn_at_the_allocation_that_its_line_assigns(trace_of, free):
+    trace = trace_of(GROW.format(free=free))
+    # A check draws the calls of an answer, and nothing after them.
+    del trace.events[trace.of(Allocate)[-1].number + 1 :]
+    trace.count = len(trace.events)
+    boxes = scenes(trace, 0, ended=False)[-1].boxes.values()
+    assert [(box.name, box.size) for box in boxes if box.holders] == [("scratch_d", 8000)]
+
+
+def test_one_free_among_a_lines_many_allocations_frees_one(trace_of):
+    source = "def main():\n    p = cuda_check(cudart.cudaMalloc(8))\n    return p\n"
+    words = repr(memory_map.draw(trace_of(source + "q = main()\n" * 6 + "cudart.cudaFree(q)")))
+    assert words.startswith("cudaFree freed q.")
+    assert "5 allocations from line 12: 40 bytes" in words
+    assert "q: 8 bytes, freed" in words
+
+
+def test_a_new_host_array_does_not_take_the_name_or_size_of_one_that_has_gone():
+    trace, host, device = Trace(), 1 << 40, 1 << 41
+    trace.add(Allocate(call="cudaMalloc", address=device, size=800, space="device", target="d"))
+    for variables, count in [({"a": host}, 100), ({"a": 2 * device}, 50)]:
+        array = HostArray(host, count * 8, 8, "float64", True, count * 8)
+        trace.add(Variables(call="", addresses={**variables, "d": device}))
+        trace.add(Copy(call="cudaMemcpy", dst=Pointer(device), src=Pointer(host, array), width=8))
+    assert "host array: 50 × float64" in repr(memory_map.draw(trace))

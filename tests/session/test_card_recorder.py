@@ -95,3 +95,35 @@ def test_a_wait_between_launches_is_kept_in_order(on_mock_card):
     ran = on_mock_card(LOOP.format(between="cuda.synchronize()"))
     kinds = [type(event) for event in ran.trace.events if isinstance(event, Launch | Wait)]
     assert kinds[:200] == [Launch, Wait] * 100
+
+
+def test_a_stale_view_is_told_from_the_allocation_at_its_address(on_mock_card):
+    from cuda.bindings import runtime
+
+    success = runtime.cudaError_t.cudaSuccess
+    with (
+        patch.object(runtime, "cudaMalloc", lambda size: (success, 1 << 44)),
+        patch.object(runtime, "cudaFree", lambda pointer: (success,)),
+    ):
+        ran = on_mock_card("""
+            import numpy as np
+            from numba import cuda
+            from cuda.bindings import runtime as cudart
+            from gpumem.cuda_utils import cuda_check, device_view
+            @cuda.jit
+            def clear(v):
+                v[0] = 0
+            a_d = cuda_check(cudart.cudaMalloc(4096))
+            cuda_check(cudart.cudaFree(a_d))
+            p_d = cuda_check(cudart.cudaMalloc(512))
+            clear[1, 1](device_view(p_d, 128, np.float32))
+            part = device_view(a_d, 1024, np.float32)[8:]
+            clear[1, 1](part)
+            clear[1, 1](device_view(a_d, 1024, np.float32))
+            cuda_check(cudart.cudaFree(a_d))
+        """)
+    assert {finding.line: finding.what for finding in ran.findings} == {
+        14: "clear is given part, but it was freed at line 10.",
+        15: "clear is given a_d, but it was freed at line 10.",
+        16: "cudaFree is given a_d, which was already freed at line 10, and so frees p_d instead.",
+    }

@@ -75,6 +75,7 @@ class Analysis:
     def _read(self, event: Event) -> None:
         run = self._run
         run.stamp = run.ordering.apply(event, run.memory.host_waits(event))
+        run.memory.call_as(event.operands)
         if event.error == SUCCESS:
             for reader in self._interested(type(event)):
                 reader.succeeded(event)
@@ -93,6 +94,7 @@ class Analysis:
             run.once_run(event, partial(self._ran, event))
         elif isinstance(event, Reset) and event.error == SUCCESS:
             run.crashed = False
+        run.memory.call_as(())
 
     def _ran(self, launch: Launch) -> None:
         if report := launch.report:

@@ -46,6 +46,8 @@ class Rule(Reader):
     kind: ClassVar[str]
     severity: ClassVar[Severity]
     episode: ClassVar[str]
+    names_stale_pointers: ClassVar[bool] = False
+    """Any other rule would judge a call with a stale pointer by another allocation's facts."""
 
     def report(
         self,
@@ -64,6 +66,8 @@ class Rule(Reader):
         key: Key = (self.kind, site if cause is None else cause)
         if isinstance(event, Launch) and key[1] in (event.site, event.kernel):
             key += (kernel_of(event),)
+        if event.stale_operand and not self.names_stale_pointers:
+            return key
         texts = what, sentence(why), sentence(remedy)
         self.run.add(
             key,

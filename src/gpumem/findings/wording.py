@@ -6,7 +6,7 @@ from math import prod
 import numpy as np
 
 from gpumem.host.cells import place
-from gpumem.trace.events import Copy, Event, Launch, Memset
+from gpumem.trace.events import Copy, Event, Launch, Memset, Stale
 from gpumem.trace.kernel import Fault, Thread
 from gpumem.trace.memory import Block
 from gpumem.trace.site import Site
@@ -39,7 +39,18 @@ def line_of(other: Site, here: Site) -> str:
 
 
 def name_of(block: Block, here: Site) -> str:
-    return block.name or f"the block from {line_of(block.allocated.site, here)}"
+    return block.true_name or f"the allocation from {line_of(block.allocated.site, here)}"
+
+
+def stale_name(name: str, stale: Stale, here: Site) -> str:
+    return name or f"the pointer from {line_of(stale.allocated.site, here)}"
+
+
+def freed_at(freed: Event, here: Site) -> str:
+    """Where a free was. One that named another allocation's pointer needs saying so."""
+    operand = freed.stale_operand
+    through = f", through {operand.name or 'a stale pointer'}" if operand else ""
+    return f"{line_of(freed.site, here)}{through}"
 
 
 def work_of(event: Event) -> str:

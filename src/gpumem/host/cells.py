@@ -115,13 +115,6 @@ def line_number(site: Site) -> int:
     return site.line + len(list(takewhile(lambda line: not line.strip(), lines)))
 
 
-def same_cell(one: Site, other: Site) -> bool:
-    """Whether two lines are known to be in one cell, even if it was edited in between."""
-    first, second = (_notebook.by_file.get(site.file) for site in (one, other))
-    edited = first and second and first.cell_id and first.cell_id == second.cell_id
-    return one.file == other.file or bool(edited)
-
-
 def _is_at_hand(site: Site, here: Site | None) -> bool:
     """Whether a line number alone leads the reader to it."""
     if _notebook.running is None:

@@ -4,7 +4,7 @@ import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from types import FrameType
-from typing import Any
+from typing import Any, SupportsInt
 
 import numpy as np
 
@@ -27,32 +27,52 @@ def of_frame(frame: FrameType) -> dict[str, Any]:
 def flattened(namespace: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
     """Each variable, and the members of short lists, tuples and dicts."""
     for name, value in list(namespace.items()):
-        if not isinstance(name, str) or name.startswith("_") or name in ("In", "Out"):
-            continue
-        if not isinstance(value, list | tuple | dict):
-            yield name, value
-        elif len(value) <= MEMBERS_SEEN:
-            if fields := getattr(value, "_fields", None):
-                yield from ((f"{name}.{f}", v) for f, v in zip(fields, value, strict=True))
-            else:
-                members = value.items() if isinstance(value, dict) else enumerate(value)
-                yield from ((f"{name}[{key!r}]", member) for key, member in members)
+        if isinstance(name, str) and not name.startswith("_") and name not in ("In", "Out"):
+            yield from members(name, value)
+
+
+def members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    if not isinstance(value, list | tuple | dict):
+        yield name, value
+    elif len(value) <= MEMBERS_SEEN:
+        if fields := getattr(value, "_fields", None):
+            yield from ((f"{name}.{f}", v) for f, v in zip(fields, value, strict=True))
+        else:
+            items = value.items() if isinstance(value, dict) else enumerate(value)
+            yield from ((f"{name}[{key!r}]", member) for key, member in items)
 
 
 def addresses(namespace: Mapping[str, Any]) -> dict[str, int]:
-    held = ((name, _address(value)) for name, value in flattened(namespace))
+    held = ((name, address_of(value)) for name, value in flattened(namespace))
     return {name: address for name, address in held if address}
 
 
-def _address(value: Any) -> int:
+def address_of(value: Any) -> int:
+    """Where a number, a NumPy array or a device array points; 0 for anything else."""
     if isinstance(value, int | np.uint64 | np.int64):
-        return int(value) if LOWEST_ADDRESS <= value < 1 << 57 else 0
+        return separate(value) if LOWEST_ADDRESS <= value < 1 << 57 else 0
     if isinstance(value, np.ndarray):
         return int(value.__array_interface__["data"][0])
+    return separate(device_pointer(value)) if is_device_array(value) else 0
+
+
+def size_of(value: Any) -> int | None:
+    """The bytes of a NumPy array or of one of Numba's."""
+    return value.nbytes if hasattr(type(value), "nbytes") else None
+
+
+def separate(number: SupportsInt) -> int:
+    """An equal `int` that is another object. The trace must not keep the student's own alive."""
+    return int(number) + 1 - 1
+
+
+def is_device_array(value: object) -> bool:
     # Asked of the type, so that no `__getattr__` of the student's runs.
-    if hasattr(type(value), "__cuda_array_interface__"):
-        try:
-            return int(value.__cuda_array_interface__["data"][0] or 0)
-        except Exception:  # another library's property, such as that of a CPU tensor
-            return 0
-    return 0
+    return hasattr(type(value), "__cuda_array_interface__") and not isinstance(value, np.ndarray)
+
+
+def device_pointer(array: Any) -> int:
+    try:
+        return int(array.__cuda_array_interface__["data"][0] or 0)
+    except Exception:  # another library's property, such as that of a CPU tensor
+        return 0

@@ -1,10 +1,11 @@
 """What the memory map shows after each call, apart from how it is drawn."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal
 
+from gpumem.host.cells import place
 from gpumem.pictures.picture import MOST_STEPS
 from gpumem.trace.events import (
     ON_DEVICE,
@@ -16,8 +17,10 @@ from gpumem.trace.events import (
     HostArray,
     Launch,
     Memset,
+    Operand,
     Reset,
     Variables,
+    addresses_of,
 )
 from gpumem.trace.log import Trace
 from gpumem.trace.memory import Block, MemoryState
@@ -75,7 +78,8 @@ def scenes(trace: Trace, since: int, ended: bool) -> list[Scene]:
         runs = runs[:half] + runs[-half:]
     repeats = {run[-1].number: len(run) for run in runs}
 
-    stage, result, shown = _Stage(trace.origin.copy(), since), [], None
+    lost = {block.allocated.number for block in trace.memory().live() if block.lost}
+    stage, result, shown = _Stage(trace.origin.copy(), since, lost), [], None
     for event in trace.events:
         # A call's scene waits for the next call, by when its result has a variable.
         if shown and isinstance(event, drawn):
@@ -92,54 +96,108 @@ def scenes(trace: Trace, since: int, ended: bool) -> list[Scene]:
 
 
 class _Stage:
-    def __init__(self, state: MemoryState, since: int) -> None:
+    def __init__(self, state: MemoryState, since: int, lost: set[int]) -> None:
         self.state, self.since = state, since
+        self.lost = lost
+        """The numbers of the allocations whose address turns out to be lost."""
         self.arrays: dict[int, HostArray] = {}
-        self.names = {address: name for name, address in state.variables.items()}
-        self.at_top_level = False
+        self.names: dict[int, str] = {}
+        """Of host arrays, by address."""
         self.keys: dict[int, Key] = {}
+        """The box of each allocation, by its number."""
+        self._name_arrays()
 
     def apply(self, event: Event) -> None:
         self.state.apply(event)
         if isinstance(event, Variables):
-            self.at_top_level = not event.scope
-            self.names.update((at, name) for name, at in reversed(event.addresses.items()))
-        elif isinstance(event, Allocate):
-            self.at_top_level = False
+            self._name_arrays()
         elif isinstance(event, Copy) and event.number >= self.since:
             for end in (event.src, event.dst):
                 if end.array and self.state.space_of(end.address) == "pageable":
                     known = self._array_at(end.address)
-                    if known is None or known.nbytes < end.array.nbytes:
+                    if known is None or not _is_part_of(end.array, known):
                         self.arrays[end.array.address] = end.array
+
+    def _name_arrays(self) -> None:
+        variables = self.state.variables
+        # A variable that has moved on says nothing of whatever gets its old address.
+        self.names = {at: name for at, name in self.names.items() if variables.get(name, at) == at}
+        for name, address in reversed(variables.items()):
+            block = self.state.meanings.get(name)
+            if block is None or block.space == "registered":
+                self.names[address] = name
 
     def scene(self, event: Event, repeats: int, ended: bool) -> Scene:
         boxes = {box.key: box for box in map(self._array_box, self.arrays.values())}
         by_line: dict[Key, list[Block]] = defaultdict(list)
-        for block in self.state.blocks.values():
-            if block.freed is None or block.freed.number >= self.since:
-                by_line[block.allocated.site, block.space].append(block)
+        for block in self._shown(event):
+            by_line[block.allocated.site, block.space].append(block)
         singles = []
         for key, blocks in by_line.items():
-            # What a check sets up all comes from one line, yet is no loop's work.
-            earlier = blocks[-1].allocated.number < self.since
-            if len(blocks) >= GROUPED_FROM * (3 if earlier else 1):
-                boxes[key] = _group_box(key, blocks, ended)
-                self.keys.update((block.address, key) for block in blocks)
-            else:
-                singles += blocks
-                self.keys.update((b.address, ("block", b.allocated.number)) for b in blocks)
+            group = self._group(blocks)
+            if group:
+                boxes[key] = _group_box(key, group, ended)
+            self.keys.update((block.allocated.number, _own_key(block)) for block in blocks)
+            self.keys.update((block.allocated.number, key) for block in group)
+            singles += [block for block in blocks if self.keys[block.allocated.number] != key]
         for block in singles:
-            box = boxes[self.keys[block.address]] = self._block_box(block, ended)
+            box = boxes[_own_key(block)] = self._block_box(block, ended)
             if block.freed is None:
                 stored = sorted(block.pointers.items())
                 box.pointers = [(at, self._key(target, boxes)) for at, target in stored]
-        touched = [used for address in _addresses(event) if (used := self._key(address, boxes))]
+        used = [(at, key) for at in addresses_of(event) if (key := self._key(at, boxes))]
+        touched = [key for _, key in used]
         copy = (touched[0], touched[1]) if isinstance(event, Copy) and len(touched) == 2 else None
-        title = _title(event, [boxes[key] for key in touched])
+        self.state.call_as(event.operands)
+        title = _title(event, [self._in_title(at, boxes[key]) for at, key in used])
+        self.state.call_as(())
+        if (operand := event.stale_operand) and self._is_misdirected(operand):
+            title += f", through the stale {operand.name or 'pointer'}"
         if repeats > 1:
             title += f" (the last of {repeats:,} such calls)"
         return Scene(event, title, boxes, touched, copy)
+
+    def _shown(self, event: Event) -> list[Block]:
+        """Live and lately freed allocations, with those that only stale pointers remember."""
+        blocks = {block.allocated.number: block for block in self.state.meanings.values()}
+        blocks |= {block.allocated.number: block for block in self.state.blocks.values()}
+        shown = {n: b for n, b in blocks.items() if not b.freed or b.freed.number >= self.since}
+        operand = event.stale_operand
+        if operand and (stale := operand.stale) and self._is_misdirected(operand):
+            former = Block(stale.allocated, operand.name, superseded=True, freed=stale.freed)
+            shown[stale.allocated.number] = former
+        return [shown[number] for number in sorted(shown)]
+
+    def _is_misdirected(self, operand: Operand) -> bool:
+        block = self.state.block_at(operand.address)
+        return not (block and operand.stale and block.allocated is operand.stale.allocated)
+
+    def _group(self, blocks: list[Block]) -> list[Block]:
+        """Those of one line's allocations to draw as one. The only one with a variable is not."""
+        # What a check sets up all comes from one line, yet is no loop's work.
+        earlier = blocks[-1].allocated.number < self.since
+        if len(blocks) < GROUPED_FROM * (3 if earlier else 1):
+            return []
+        held = {block.allocated.number for block in self.state.meanings.values()}
+        unheld = [block for block in blocks if block.allocated.number not in held]
+        return unheld if len(unheld) == len(blocks) - 1 else blocks
+
+    def _in_title(self, address: int, box: Box) -> Box:
+        """A call uses one allocation, whatever group that is drawn in."""
+        block = self.state.block_at(address)
+        return replace(box, name=block.called or self._label(block)) if block else box
+
+    def _holders(self, block: Block) -> list[str]:
+        meanings = self.state.meanings.items()
+        return [name for name, meant in meanings if meant.allocated is block.allocated]
+
+    def _label(self, block: Block) -> str:
+        if block.allocated.call == "launch":
+            return "Numba's copy"
+        if block.true_name:
+            return block.true_name
+        starts = (n for n in self._holders(block) if self.state.variables[n] == block.address)
+        return next(starts, f"earlier {block.name}" if block.name else "unnamed")
 
     def _array_at(self, address: int) -> HostArray | None:
         holding = (a for a in self.arrays.values() if 0 <= address - a.address < a.nbytes)
@@ -148,8 +206,9 @@ class _Stage:
     def _key(self, address: int, boxes: dict[Key, Box]) -> Key | None:
         block = self.state.block_at(address)
         if block:
-            key = self.keys.get(block.address, ("block", block.allocated.number))
+            key = self.keys.get(block.allocated.number, _own_key(block))
             if key not in boxes:
+                key = _own_key(block)
                 boxes[key] = self._block_box(block, False)
             return key
         if array := self._array_at(address):
@@ -170,23 +229,17 @@ class _Stage:
         return Box(key, "host", "pageable", name, array.address, array.nbytes, detail)
 
     def _block_box(self, block: Block, ended: bool) -> Box:
-        key, name = ("block", block.allocated.number), block.name or "unnamed"
-        if block.allocated.call == "launch":
-            name = "Numba's copy"
-        box = Box(key, _side(block), block.space, name, block.address, block.size)
+        name = self._label(block)
+        box = Box(_own_key(block), _side(block), block.space, name, block.address, block.size)
         box.detail = counted(block.size, "byte")
-        box.holders = [
-            holder
-            for holder, address in self.state.variables.items()
-            if 0 <= address - block.address < block.size
-        ]
+        box.holders = self._holders(block)
         box.written = list(block.written)
         written = block.written.count(0, block.size)
         if block.freed:
             box.state, box.status = "freed", "freed"
         elif block.owner == "program" and ended:
             box.state, box.status = "leaked", "leaked: never freed"
-        elif block.owner == "program" and not box.holders and self._lost(block):
+        elif not box.holders and self._is_lost(block):
             box.state, box.status = "leaked", "leaked: address lost"
         elif block.space != "device":
             box.written, box.status = [(0, block.size)], block.space
@@ -198,14 +251,19 @@ class _Stage:
             box.status = f"{written:,} written" if written else "never written"
         return box
 
-    def _lost(self, block: Block) -> bool:
-        """Its variable now holds something else, and no other block stores its address."""
-        stored = (b.pointers.values() for b in self.state.blocks.values())
-        return (
-            self.at_top_level
-            and block.name in self.state.variables
-            and not any(block.address in targets for targets in stored)
-        )
+    def _is_lost(self, block: Block) -> bool:
+        """A loss is seen at the end of a cell, but dates from when its variable was overwritten."""
+        return block.lost or (block.superseded and block.allocated.number in self.lost)
+
+
+def _own_key(block: Block) -> Key:
+    return "block", block.allocated.number
+
+
+def _is_part_of(array: HostArray, whole: HostArray) -> bool:
+    """A new array may have the address of one that has gone, but seldom its end too."""
+    same_end = array.address + array.room == whole.address + whole.room
+    return same_end and array.nbytes <= whole.nbytes and array.dtype == whole.dtype
 
 
 def _side(block: Block) -> Literal["host", "device"]:
@@ -215,7 +273,8 @@ def _side(block: Block) -> Literal["host", "device"]:
 def _group_box(key: Key, blocks: list[Block], ended: bool) -> Box:
     first, live = blocks[0], [block for block in blocks if block.freed is None]
     size = sum(block.size for block in live or blocks)
-    name = f"{len(live or blocks):,} blocks from line {first.allocated.site.line}"
+    where = place(first.allocated.site).replace("`", "")
+    name = f"{counted(len(live or blocks), 'allocation')} from {where}"
     box = Box(key, _side(first), first.space, name, first.address, size, counted(size, "byte"))
     written = sum(b.size if b.perhaps_written else b.written.count(0, b.size) for b in live)
     box.written = [(0, written)] if written else []
@@ -224,19 +283,6 @@ def _group_box(key: Key, blocks: list[Block], ended: bool) -> Box:
     elif ended and first.owner == "program":
         box.state, box.status = "leaked", "leaked"
     return box
-
-
-def _addresses(event: Event) -> list[int]:
-    match event:
-        case Copy():
-            return [event.src.address, event.dst.address]
-        case Memset():
-            return [event.dst.address]
-        case Launch():
-            return [argument.address for argument in event.arguments]
-        case Allocate() | Free():
-            return [event.address]
-    return []
 
 
 def _title(event: Event, boxes: list[Box]) -> str:

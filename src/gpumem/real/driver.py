@@ -145,6 +145,7 @@ class RecordedDriver:
 
     def _memset(self, common: Any, _: Any, dst: Any, value: int, size: int, *stream: Any) -> None:
         pointer = self.recorder.pointer(int(dst or 0))
+        common["asynchronous"] = bool(stream)
         self.recorder.add(Memset(dst=pointer, value=value, width=size, **common))
 
 

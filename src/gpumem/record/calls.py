@@ -1,16 +1,21 @@
 """Adds events to a trace, with the student's line, variables and data."""
 
 import ctypes
+import re
 import sys
 import zlib
+from collections import ChainMap
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from types import CodeType
+from dataclasses import replace
+from types import CodeType, FrameType
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gpumem.host import arrays, site, variables
+from gpumem.host import arrays, expressions, site, variables
+from gpumem.record.losses import Losses
+from gpumem.record.origins import Origins
 from gpumem.trace.events import (
     DEFAULT_STREAM,
     SUCCESS,
@@ -18,13 +23,17 @@ from gpumem.trace.events import (
     Copy,
     Event,
     Free,
+    Launch,
+    Memset,
     Pointer,
     Reset,
     Reused,
     Variables,
+    addresses_of,
 )
 from gpumem.trace.log import Trace
 from gpumem.trace.memory import MemoryState
+from gpumem.trace.observed import Lost
 from gpumem.trace.site import NOWHERE, Site
 
 E = TypeVar("E", bound=Event)
@@ -49,8 +58,10 @@ class Recorder:
         self._digest_limit = CARD_DIGEST_LIMIT if on_card else DIGEST_LIMIT
         self._close_looks = CLOSE_LOOKS
         self._visits: dict[Site, int] = {}
-        self._addresses: dict[str, int] = {}
+        self._noted: object = "", {}, frozenset(), []
         self._memory = MemoryState()
+        self._origins = Origins(self._memory)
+        self._losses = Losses(self._memory, self._origins)
 
     def add(self, event: E) -> E:
         """Record an event at the student's current line, unless it names a line already."""
@@ -58,14 +69,53 @@ class Recorder:
             frame = site.student_frame()
             event.site = site.site_of(frame)
             visits = self._visits[event.site] = self._visits.get(event.site, 0) + 1
-            if frame is not None and visits <= self._close_looks:
-                self.note_variables(variables.of_frame(frame), frame.f_code)
-        if isinstance(event, Allocate) and self.on_card:
-            event.unseen_kernels = self.uses_driver or any(map(sys.modules.get, GPU_LIBRARIES))
+            if frame is not None:
+                self._read_frame(event, frame, closely=visits <= self._close_looks)
+        if isinstance(event, Allocate):
+            event.unseen_kernels = self._has_unseen_calls()
+            # The virtual allocator may hand Numba the same object for the same address.
+            self._origins.forget(event.address)
+            # Its target changes what the variables were last noted to be.
+            self._noted = None if event.target else self._noted
         if isinstance(event, (Allocate, Free, Reset)):
             self._memory.apply(event)
         self.trace.add(event)
+        self._losses.see(event)
         return event
+
+    def pointer_to(self, event: Allocate) -> int:
+        """The number to give the program for an allocation that has just been recorded."""
+        return self._origins.new_pointer(self._memory.blocks[event.address])
+
+    def _has_unseen_calls(self) -> bool:
+        return self.on_card and (self.uses_driver or any(map(sys.modules.get, GPU_LIBRARIES)))
+
+    def _read_frame(self, event: Event, frame: FrameType, closely: bool) -> None:
+        own = variables.of_frame(frame) if closely else {}
+        if isinstance(event, Allocate):
+            _find_target(event, frame)
+        elif addresses := self._given_addresses(event):
+            scope = ChainMap(own, frame.f_globals)
+            named = expressions.call_in(frame).references(scope) if closely else ()
+            event.operands = self._origins.operands(
+                addresses, named, _scopes_of(frame), followed_later=isinstance(event, Launch)
+            )
+        if closely:
+            self.note_variables(own, frame.f_code)
+        _separate_addresses(event)
+
+    def _given_addresses(self, event: Event) -> list[int]:
+        """Those of a call that came from the student's own pointers and views."""
+        match event:
+            case Copy(hidden=True) | Free(owner="numba"):
+                return []
+            case Copy():
+                ends = event.src, event.dst
+                return [end.address for end in ends if not end.array or self.holds(end.address)]
+            case Launch():
+                launched = event.arguments if event.error == SUCCESS else ()
+                return [array.address for array in launched if not array.hidden_copy]
+        return addresses_of(event)
 
     @contextmanager
     def hurrying(self) -> Iterator[None]:
@@ -125,12 +175,30 @@ class Recorder:
             self.trace.add(Reused(call="", address=block.address))
 
     def note_variables(self, namespace: Mapping[str, Any], code: CodeType | None = None) -> None:
-        addresses = variables.addresses(namespace)
-        if addresses != self._addresses:
-            self._addresses = addresses
-            event = Variables(call="", addresses=addresses)
-            if code and code.co_name != "<module>":
-                event.scope, event.parameters = code.co_name, code.co_varnames[: code.co_argcount]
+        """With no `code`, the namespace is a cell's, and lost addresses are looked for too."""
+        self._note_pointers(namespace, code)
+        if code is None and not self._has_unseen_calls() and (lost := self._losses.find(namespace)):
+            event = Lost(call="", addresses=tuple(block.address for block in lost))
+            self._memory.apply(event)
+            self.trace.add(event)
+
+    def _note_pointers(self, namespace: Mapping[str, Any], code: CodeType | None) -> None:
+        event, views, origins = Variables(call=""), set(), []
+        if code and code.co_name != "<module>":
+            event.scope, event.parameters = code.co_name, code.co_varnames[: code.co_argcount]
+        for name, value in variables.flattened(namespace):
+            if address := variables.address_of(value):
+                event.addresses[name] = address
+                if not isinstance(value, int | np.integer):
+                    views.add(name)
+                if block := self._origins.of(value, address):
+                    origins.append(block.allocated.number)
+                    if stale := self._origins.stale(block, address):
+                        event.stale[name] = stale
+        event.views = frozenset(views)
+        noted = event.scope, event.addresses, event.views, origins
+        if noted != self._noted:
+            self._noted = noted
             self.trace.add(event)
 
     def look_afresh(self) -> None:
@@ -159,6 +227,37 @@ class Recorder:
 
     def _is_address(self, word: int) -> bool:
         return self.holds(word) or arrays.find(word) is not None
+
+
+def _find_target(event: Allocate, frame: FrameType) -> None:
+    call, code = expressions.call_in(frame), frame.f_code
+    # Numba also allocates on the way to other results, and a registration returns no address.
+    if event.space == "registered" or not call.function.startswith(event.call):
+        return
+    event.target = call.address_target if event.owner == "program" else call.array_target
+    variable = re.split(r"[.[]", event.target)[0]
+    if variable in (*code.co_varnames, *code.co_cellvars, *code.co_freevars):
+        event.scope = "" if code.co_name == "<module>" else code.co_name
+
+
+def _scopes_of(frame: FrameType) -> Iterator[object]:
+    """Lazily, since they are seldom needed."""
+    yield variables.of_frame(frame)
+    yield frame.f_globals
+
+
+def _separate_addresses(event: Event) -> None:
+    """Let go of the student's own `int` objects, so that it shows when the student has too."""
+    if isinstance(event, Free):
+        event.address = variables.separate(event.address)
+    if isinstance(event, Copy | Memset):
+        event.dst = replace(event.dst, address=variables.separate(event.dst.address))
+    if isinstance(event, Copy):
+        event.src = replace(event.src, address=variables.separate(event.src.address))
+    if isinstance(event, Launch) and event.outcome:
+        event.arguments = tuple(
+            replace(array, address=variables.separate(array.address)) for array in event.arguments
+        )
 
 
 def stream_handle(stream: Any) -> int:

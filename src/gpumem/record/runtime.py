@@ -69,19 +69,10 @@ class RecordedRuntime:
         return self._allocate("cudaMallocAsync", "device", size, hStream, stream=stream)
 
     def cudaMallocPitch(self, width: Any, height: Any) -> Result:
-        error, address, pitch = result = self.unrecorded.cudaMallocPitch(width, height)
-        self._recorder.add(
-            Allocate(
-                call="cudaMallocPitch",
-                error=error.name,
-                address=int(address or 0),
-                size=int(pitch or width) * int(height),
-                space="device",
-                pitch=int(pitch or 0),
-                width=int(width),
-            )
-        )
-        return result
+        error, address, pitch = self.unrecorded.cudaMallocPitch(width, height)
+        size = int(pitch or width) * int(height)
+        fields = {"size": size, "space": "device", "pitch": int(pitch or 0), "width": int(width)}
+        return self._allocated("cudaMallocPitch", (error, address, pitch), **fields)
 
     def cudaHostRegister(self, ptr: Any, size: Any, flags: Any) -> Result:
         result = self.unrecorded.cudaHostRegister(ptr, size, flags)
@@ -197,8 +188,13 @@ class RecordedRuntime:
 
     def _allocate(self, call: str, space: Space, size: Any, *rest: Any, **fields: Any) -> Result:
         result = getattr(self.unrecorded, call)(size, *rest)
-        fields.update(address=int(result[1] or 0), size=int(size), space=space)
-        return self._record(Allocate, call, result, **fields)
+        return self._allocated(call, result, size=int(size), space=space, **fields)
+
+    def _allocated(self, call: str, result: Result, **fields: Any) -> Result:
+        error, address, *rest = result
+        event = Allocate(call=call, error=error.name, address=int(address or 0), **fields)
+        self._recorder.add(event)
+        return (error, self._recorder.pointer_to(event), *rest) if address else result
 
     def _free(self, call: str, pointer: Any, *rest: Any, **fields: Any) -> Result:
         result = getattr(self.unrecorded, call)(pointer, *rest)
@@ -258,4 +254,5 @@ class RecordedRuntime:
         else:
             (dst, value, width), pitch, rows = arguments[:3], 0, 1
         work.update(dst=self._recorder.pointer(dst, int(pitch)), width=int(width), rows=int(rows))
+        work["asynchronous"] = call.endswith("Async")
         return self._record(Memset, call, result, value=int(value), **work)

@@ -65,6 +65,24 @@ class Argument:
     """It was a NumPy array, so Numba copied it in and out around the launch."""
 
 
+@dataclass(slots=True, frozen=True)
+class Stale:
+    """The freed allocation that a pointer came from. Its address may lead to another."""
+
+    allocated: "Allocate"
+    freed: "Event"
+
+
+@dataclass(slots=True, frozen=True)
+class Operand:
+    """A pointer or view in a call: one that stands for a whole allocation, or a stale one."""
+
+    name: str
+    """As the student's line has it; "" where the line does not show."""
+    address: int
+    stale: Stale | None = None
+
+
 @dataclass(slots=True, kw_only=True)
 class Event:
     call: str
@@ -74,6 +92,11 @@ class Event:
     """The name of the code returned, or of the exception raised."""
     number: int = -1
     """The position in the run, set by `Trace.add`."""
+    operands: tuple[Operand, ...] = ()
+
+    @property
+    def stale_operand(self) -> Operand | None:
+        return next((operand for operand in self.operands if operand.stale), None)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -94,6 +117,10 @@ class Allocate(Event):
     """Set for stream-ordered allocation."""
     unseen_kernels: bool = False
     """The program can launch kernels that the trace does not show, as with CuPy on a card."""
+    target: str = ""
+    """The variable that the student's line assigns it to."""
+    scope: str = ""
+    """The function that the target belongs to, or "" for a cell or script."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -150,6 +177,7 @@ class Memset(Work):
     value: int
     width: int
     rows: int = 1
+    asynchronous: bool = False
 
 
 @dataclass(slots=True, kw_only=True)
@@ -213,3 +241,20 @@ class Variables(Event):
     scope: str = ""
     """The function that they belong to, or "" for a cell or script."""
     parameters: tuple[str, ...] = ()
+    stale: dict[str, Stale] = field(default_factory=dict)
+    views: frozenset[str] = frozenset()
+    """Those that are arrays, not bare addresses."""
+
+
+def addresses_of(event: Event) -> list[int]:
+    """The addresses that a call uses. A copy's source comes first."""
+    match event:
+        case Copy():
+            return [event.src.address, event.dst.address]
+        case Memset():
+            return [event.dst.address]
+        case Launch():
+            return [argument.address for argument in event.arguments]
+        case Allocate() | Free():
+            return [event.address]
+    return []

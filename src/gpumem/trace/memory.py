@@ -13,6 +13,7 @@ from gpumem.trace.events import (
     Free,
     Launch,
     Memset,
+    Operand,
     Owner,
     Pointer,
     Reset,
@@ -21,13 +22,12 @@ from gpumem.trace.events import (
     Variables,
     Wait,
 )
+from gpumem.trace.observed import Lost
 from gpumem.trace.spans import Spans
 from gpumem.trace.waiting import copy_waits, memset_waits
 
 FREED_KEPT = 512
 POINTER_BYTES = 8
-ASSIGNED = re.compile(r"(?:\w+\s*,\s*)?([A-Za-z_][\w.]*)\s*=[^=]")
-PITCHED = re.compile(r"(?:\w+\s*,\s*)?(\w+)\s*,\s*\w+\s*=[^=]")
 
 
 @dataclass(slots=True)
@@ -37,6 +37,11 @@ class Block:
     allocated: Allocate
     name: str = ""
     """The student's variable for it, or "" if it never had one."""
+    superseded: bool = False
+    """That variable has since come to mean another allocation."""
+    called: str = ""
+    """What the line of the event being read calls it."""
+    lost: bool = False
     freed: Event | None = None
     written: Spans = field(default_factory=Spans)
     perhaps_written: bool = False
@@ -60,24 +65,65 @@ class Block:
     def owner(self) -> Owner:
         return self.allocated.owner
 
+    @property
+    def true_name(self) -> str:
+        """A name that means this allocation and no other, or ""."""
+        return self.called or ("" if self.superseded else self.name)
+
+    def covers(self, address: int) -> bool:
+        return 0 <= address - self.address < self.size
+
+    def copy(self) -> "Block":
+        return replace(self, written=self.written.copy(), pointers=dict(self.pointers))
+
 
 class MemoryState:
     def __init__(self) -> None:
         self.blocks: dict[int, Block] = {}
         self.variables: dict[str, int] = {}
+        self.meanings: dict[str, Block] = {}
+        """The allocation that each of `variables` came from. A stale one's is not in `blocks`."""
+        self._scope = ""
+        self._named: dict[str, Block] = {}
+        self._called: list[Block] = []
         self._starts: list[int] = []
         self._freed: deque[Allocate] = deque()
 
     def copy(self) -> "MemoryState":
         other = MemoryState()
-        other.blocks = {
-            address: replace(block, written=block.written.copy(), pointers=dict(block.pointers))
-            for address, block in self.blocks.items()
-        }
-        other.variables = self.variables
+        every = (*self.blocks.values(), *self.meanings.values(), *self._named.values())
+        copies = {id(block): block.copy() for block in every}
+        other.blocks = {address: copies[id(block)] for address, block in self.blocks.items()}
+        other.meanings = {name: copies[id(block)] for name, block in self.meanings.items()}
+        other._named = {name: copies[id(block)] for name, block in self._named.items()}
+        other.variables, other._scope = dict(self.variables), self._scope
         other._starts = list(self._starts)
         other._freed = self._freed.copy()
         return other
+
+    def allocation_of(self, name: str) -> Block | None:
+        """The allocation, live or freed, that a variable came from, whatever has its address."""
+        return self.meanings.get(name)
+
+    def meant_by(self, event: Variables) -> dict[str, Block]:
+        """The allocation that each variable came from."""
+        meanings = {}
+        for name, address in event.addresses.items():
+            if stale := event.stale.get(name):
+                meanings[name] = Block(stale.allocated, freed=stale.freed)
+            elif block := self.block_at(address):
+                meanings[name] = block
+        return meanings
+
+    def call_as(self, operands: tuple[Operand, ...]) -> None:
+        """Until this is next called, allocations go by the names that one line gives them."""
+        for earlier in self._called:
+            earlier.called = ""
+        self._called = []
+        for operand in reversed(operands):
+            if not operand.stale and (block := self.blocks.get(operand.address)):
+                block.called = operand.name
+                self._called.append(block)
 
     def live(self) -> list[Block]:
         return [block for block in self.blocks.values() if block.freed is None]
@@ -102,7 +148,7 @@ class MemoryState:
         if isinstance(event, Free):
             return event.stream is None and event.owner == "program" and event.address != 0
         if isinstance(event, Memset):
-            return memset_waits(self.space_of(event.dst.address), event.call.endswith("Async"))
+            return memset_waits(self.space_of(event.dst.address), event.asynchronous)
         if not isinstance(event, Copy):
             return isinstance(event, Wait | Reset)
         if event.size == 0:
@@ -126,6 +172,9 @@ class MemoryState:
                 self._write(event.dst, event.width, event.rows)
             case Variables():
                 self._name(event)
+            case Lost():
+                for address in self.blocks.keys() & event.addresses:
+                    self.blocks[address].lost = True
             case Reused():
                 self.forget(event.address)
             case Reset():
@@ -143,12 +192,14 @@ class MemoryState:
         for address in self._starts[first:last]:
             del self.blocks[address]
         self._starts[first:last] = [event.address]
-        assigned = (PITCHED if event.pitch else ASSIGNED).match(event.site.text)
-        self.blocks[event.address] = Block(
-            event,
-            name=assigned[1] if assigned and event.call != "launch" else "",
-            perhaps_written=event.space != "device" or event.unseen_kernels,
-        )
+        unseen = event.space != "device" or event.unseen_kernels
+        block = self.blocks[event.address] = Block(event, perhaps_written=unseen)
+        if event.target:
+            self._give_name(block, event.target)
+            # The variables are read during a call, before its result is assigned.
+            if event.scope == self._scope:
+                self.variables[event.target] = event.address
+                self.meanings[event.target] = block
 
     def _free(self, block: Block | None, event: Event) -> None:
         if block is None or block.freed:
@@ -162,14 +213,34 @@ class MemoryState:
                 self.forget(oldest.address)
 
     def _name(self, event: Variables) -> None:
-        self.variables = addresses = event.addresses
-        for name, address in addresses.items():
-            block = self.blocks.get(address)
-            if not block or block.freed or addresses.get(block.name) == address:
-                continue
-            # A function that is only lent a block does not rename it.
-            if not block.name or re.split(r"[.[]", name)[0] not in event.parameters:
-                block.name = name
+        self.variables, self._scope = dict(event.addresses), event.scope
+        self.meanings = self.meant_by(event)
+        for name, address in self.variables.items():
+            if (block := self._named.get(name)) and block.name == name:
+                block.superseded = self.meanings.get(name) is not block or address != block.address
+        for name, block in self.meanings.items():
+            if self.variables[name] == block.address and self._takes_name(block, name, event):
+                self._give_name(block, name)
+
+    def _takes_name(self, block: Block, name: str, event: Variables) -> bool:
+        if name in event.stale:
+            return False
+        if not block.name:
+            return True
+        # A view is not what the program frees.
+        if name in event.views and block.owner == "program":
+            return False
+        if block.superseded:
+            return True
+        # A function that is only lent a block does not rename it.
+        lent = re.split(r"[.[]", name)[0] in event.parameters
+        return not (lent or block.freed or block.name in self.variables)
+
+    def _give_name(self, block: Block, name: str) -> None:
+        if (earlier := self._named.get(name)) and earlier.name == name:
+            earlier.superseded = True
+        block.name, block.superseded = name, False
+        self._named[name] = block
 
     def _write(self, dst: Pointer, width: int, rows: int) -> Block | None:
         block = self.block_at(dst.address)

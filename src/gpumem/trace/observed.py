@@ -59,3 +59,10 @@ class IgnoredCode(Observed):
     code: str
     variable: str = ""
     """The name that holds the code, or "" where it was thrown away."""
+
+
+@dataclass(slots=True, kw_only=True)
+class Lost(Observed):
+    """Nothing holds the addresses of these live allocations, so nothing can free them."""
+
+    addresses: tuple[int, ...]

@@ -1,8 +1,9 @@
 """A free of something that is not the start of a live block of the right kind."""
 
 from gpumem.findings.rule import Rule
-from gpumem.findings.wording import SPACES, line_of, name_of
-from gpumem.trace.events import Free
+from gpumem.findings.run import Run
+from gpumem.findings.wording import SPACES, freed_at, name_of, stale_name
+from gpumem.trace.events import Event, Free, Stale
 from gpumem.trace.memory import Block
 from gpumem.units import counted
 
@@ -19,14 +20,22 @@ class BadFree(Rule):
     severity = "error"
     episode = "02-allocation"
     reads = (Free,)
+    names_stale_pointers = True
 
     def succeeded(self, event: Free) -> None:
         block = self.run.memory.block_at(event.address)
-        if block and (block.owner, event.owner) == ("numba", "program"):
+        if (operand := event.stale_operand) and operand.stale:
+            self._stale(event, operand.name, operand.stale, block)
+        elif block and (block.owner, event.owner) == ("numba", "program"):
             self._numbas(event, block)
 
     def failed(self, event: Free) -> None:
         if event.owner != "program":
+            return
+        if (operand := event.stale_operand) and operand.stale:
+            self._twice(
+                event, stale_name(operand.name, operand.stale, event.site), operand.stale.freed
+            )
             return
         block = self.run.memory.block_at(event.address)
         if block is None:
@@ -42,25 +51,14 @@ class BadFree(Rule):
             return
         name = name_of(block, event.site)
         if block.freed and event.address == block.address:
-            again = (
-                "This line has freed it before. In a notebook, first allocate it again."
-                if block.freed.site == event.site
-                else "Free each block once. If two variables hold one address, free only one."
-            )
-            self.report(
-                event,
-                f"{event.call} frees {name} twice: it was already freed at "
-                f"{line_of(block.freed.site, event.site)}.",
-                "The variable still holds the old address, which may by now be another block's.",
-                again,
-            )
+            self._twice(event, name, block.freed)
         elif event.address != block.address:
             offset = counted(event.address - block.address, "byte")
             self.report(
                 event,
                 f"{event.call} is given an address {offset} inside {name}, so nothing is freed.",
-                "A block is freed whole, by the very address that its allocation returned.",
-                "The block is already freed, all of it: remove this call."
+                "An allocation is freed whole, by the very address that was returned for it.",
+                "The allocation is already freed, all of it: remove this call."
                 if block.freed
                 else "Keep that address unchanged, and put offsets in another variable.",
             )
@@ -77,6 +75,29 @@ class BadFree(Rule):
             )
             self.run.excused[block.allocated.number] = True
 
+    def _twice(self, event: Free, name: str, freed: Event) -> None:
+        if is_echo_of_a_stale_free(self.run, freed):
+            return
+        self.report(
+            event,
+            f"{event.call} frees {name} twice: it was already freed at "
+            f"{freed_at(freed, event.site)}.",
+            "The variable still holds the old address, which may by now be another allocation's.",
+            _free_once(event, freed),
+        )
+
+    def _stale(self, event: Free, name: str, stale: Stale, victim: Block | None) -> None:
+        name = stale_name(name, stale, event.site)
+        other = name_of(victim, event.site) if victim else "another allocation"
+        self.report(
+            event,
+            f"{event.call} is given {name}, which was already freed at "
+            f"{freed_at(stale.freed, event.site)}, and so frees {other} instead.",
+            f"A pointer keeps its address after a free, and this address has since gone to {other}."
+            " CUDA sees only the number, so no error is returned.",
+            _free_once(event, stale.freed),
+        )
+
     def _numbas(self, event: Free, block: Block) -> None:
         self.report(
             event,
@@ -85,3 +106,14 @@ class BadFree(Rule):
             "it would be freed twice.",
             "Remove this call. To give the memory back early, `del` the array.",
         )
+
+
+def is_echo_of_a_stale_free(run: Run, freed: Event) -> bool:
+    """Whether this cell has been told already that the free took the wrong allocation."""
+    return freed.stale_operand is not None and (BadFree.kind, freed.site) in run.found
+
+
+def _free_once(event: Free, freed: Event) -> str:
+    if freed.site == event.site:
+        return "This line has freed it before. In a notebook, first allocate it again."
+    return "Free each allocation once. If two variables hold one address, free only one."

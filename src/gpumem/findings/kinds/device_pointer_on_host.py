@@ -1,5 +1,7 @@
 """Host code follows an address in device memory."""
 
+import re
+
 from gpumem.findings.rule import Rule
 from gpumem.findings.wording import name_of
 from gpumem.trace.observed import DeviceDereference
@@ -12,8 +14,7 @@ class DevicePointerOnHost(Rule):
     reads = (DeviceDereference,)
 
     def succeeded(self, event: DeviceDereference) -> None:
-        block = self.run.memory.block_at(event.address)
-        name = name_of(block, event.site) if block else f"{event.address:#x}"
+        name = self._name(event)
         self.report(
             event,
             f"Host code {'writes' if event.write else 'reads'} {name} through {event.call}, "
@@ -25,3 +26,15 @@ class DevicePointerOnHost(Rule):
             else "Copy it to a NumPy array with cudaMemcpy and cudaMemcpyDeviceToHost, and read "
             "that.",
         )
+
+    def _name(self, event: DeviceDereference) -> str:
+        memory = self.run.memory
+        holders = {name: b for name, b in memory.meanings.items() if b.covers(event.address)}
+        for word in re.findall(r"(?<![\w.])\w+", event.site.text):
+            if word in holders:
+                return word
+        block = memory.block_at(event.address)
+        # With a stale pointer about, the address alone does not say which allocation was meant.
+        if block is None or any(other is not block for other in holders.values()):
+            return f"{event.address:#x}"
+        return name_of(block, event.site)

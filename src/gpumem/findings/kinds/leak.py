@@ -1,68 +1,152 @@
-"""A block that the program allocated and never freed."""
+"""An allocation that the program never freed, or whose address a cell has lost."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
+from gpumem.findings.finding import Note
 from gpumem.findings.kinds.bad_free import FREED_BY
 from gpumem.findings.rule import Rule
 from gpumem.findings.run import Recent, Run
-from gpumem.findings.wording import SPACES
-from gpumem.trace.events import Variables
+from gpumem.findings.wording import SPACES, listed
+from gpumem.trace.events import Allocate, Variables
 from gpumem.trace.memory import Block
 from gpumem.trace.site import Site
 from gpumem.units import counted
+
+MOST_NAMES = 4
+JUST_A_NUMBER = (
+    "Python frees nothing when the variable goes or is overwritten: to it, an address is just a "
+    "number."
+)
 
 
 class Leak(Rule):
     kind = "leak"
     severity = "error"
     episode = "02-allocation"
-    reads = (Variables,)
+    reads = (Variables, Allocate)
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._variables: Recent[str, dict[str, int]] = Recent()
+        self._meanings: Recent[str, dict[str, Block]] = Recent()
         self._overwritten: Recent[int, str] = Recent()
+        self._named: set[int] = set()
+        """Lost allocations that a cell has been told of."""
+        self._first_of_cell: int | None = None
+        """The number of this cell's first allocation."""
 
-    def succeeded(self, event: Variables) -> None:
-        now = event.addresses
-        for name, address in self._variables.get(event.scope, {}).items():
-            lost = name in now and address not in now.values()
-            if lost and (block := self.run.memory.block_at(address)):
+    def succeeded(self, event: Variables | Allocate) -> None:
+        if isinstance(event, Allocate):
+            if self._first_of_cell is None and event.owner == "program":
+                self._first_of_cell = event.number
+            return
+        now = self.run.memory.meant_by(event)
+        held = {block.allocated.number for block in now.values()}
+        for name, block in self._meanings.get(event.scope, {}).items():
+            assigned_again = name == block.name and name in event.addresses
+            if assigned_again and block.allocated.number not in held:
                 self._overwritten[block.allocated.number] = name
-        self._variables[event.scope] = now
+        self._meanings[event.scope] = now
 
     def conclude(self, final: bool) -> None:
-        run = self.run
-        for key in [key for key in run.found if key[0] == self.kind]:
-            run.withdraw(key)
-        # After a kernel's fault nothing can be freed.
-        if not final or run.crashed:
-            return
-        leaked: defaultdict[Site, list[Block]] = defaultdict(list)
-        for block in run.memory.live():
-            excused = block.allocated.number in run.excused or block.space == "registered"
-            if block.owner == "program" and not excused:
-                leaked[block.allocated.site].append(block)
-        for blocks in leaked.values():
-            self._leaked(blocks)
+        for key in [key for key in self.run.found if key[0] == self.kind]:
+            self.run.withdraw(key)
+        if final:
+            for blocks in _by_line(self._unfreed()):
+                self._never_freed(blocks)
 
-    def _leaked(self, blocks: list[Block]) -> None:
+    def end_cell(self) -> None:
+        first, self._first_of_cell = self._first_of_cell, None
+        lost = [block for block in self._unfreed() if block.lost]
+        self._named.update(block.allocated.number for block in lost)
+        # A cell that is run again replaces what it allocated before.
+        replaced_below = -1 if first is None else first
+        if replaced := [block for block in lost if block.allocated.number < replaced_below]:
+            self._dropped(replaced)
+        for blocks in _by_line(b for b in lost if b.allocated.number >= replaced_below):
+            self._lost(blocks)
+
+    def _unfreed(self) -> list[Block]:
+        # After a kernel's fault nothing can be freed.
+        if self.run.crashed:
+            return []
+        return [
+            block
+            for block in self.run.memory.live()
+            if block.owner == "program"
+            and block.space != "registered"
+            and block.allocated.number not in self.run.excused
+            and block.allocated.number not in self._named
+        ]
+
+    def _never_freed(self, blocks: list[Block]) -> None:
         first = blocks[0]
-        free = FREED_BY[first.space]
-        size = f"{counted(sum(block.size for block in blocks), 'byte')} of {SPACES[first.space]}"
-        if len(blocks) == 1:
-            what = f"{first.name or 'The block allocated here'} ({size}) is never freed."
-            remedy = f"Call `{free}({first.name or 'address'})` after its last use, on every path."
-            if name := self._overwritten.get(first.allocated.number):
-                what += f" Its address was lost when {name} was given another."
-                remedy = f"Call `{free}({name})` before {name} is assigned again."
-        else:
-            what = f"{len(blocks):,} blocks allocated here ({size}) are never freed."
-            remedy = f"Call {free} on each before its address is lost, or allocate once and reuse."
         self.report(
             first.allocated,
-            what,
-            f"What {first.allocated.call} gives stays allocated until {free}. Python frees nothing "
-            "when the variable goes or is overwritten: to it, an address is just a number.",
-            remedy,
+            self._what(blocks, "is never freed", "are never freed"),
+            f"What {first.allocated.call} gives stays allocated until {FREED_BY[first.space]}. "
+            + JUST_A_NUMBER,
+            self._remedy(blocks),
         )
+
+    def _lost(self, blocks: list[Block]) -> None:
+        self.report(
+            blocks[0].allocated,
+            self._what(
+                blocks,
+                "cannot be freed: nothing holds its address",
+                "cannot be freed: nothing holds their addresses",
+            ),
+            f"{JUST_A_NUMBER} The memory comes back when Python restarts, and until then it "
+            "counts against no exercise.",
+            self._remedy(blocks),
+            severity="advice",
+        )
+
+    def _what(self, blocks: list[Block], of_one: str, of_many: str) -> str:
+        first = blocks[0]
+        size = f"{_bytes(blocks)} of {SPACES[first.space]}"
+        if len(blocks) > 1:
+            return f"{len(blocks):,} allocations made here ({size}) {of_many}."
+        if name := self._overwritten.get(first.allocated.number):
+            return (
+                f"The allocation made here ({size}) {of_one}. "
+                f"The address was lost when {name} was given another."
+            )
+        name = "" if first.lost else first.true_name
+        return f"{name or 'The allocation made here'} ({size}) {of_one}."
+
+    def _remedy(self, blocks: list[Block]) -> str:
+        first = blocks[0]
+        free = FREED_BY[first.space]
+        if len(blocks) > 1:
+            return f"Call {free} on each before its address is lost, or allocate once and reuse."
+        if name := self._overwritten.get(first.allocated.number):
+            return f"Call `{free}({name})` before {name} is assigned again."
+        call = f"`{free}({first.true_name})`" if first.true_name else f"{free} on it"
+        return f"Call {call} after its last use, on every path."
+
+    def _dropped(self, blocks: list[Block]) -> None:
+        blocks.sort(key=lambda block: block.allocated.number)
+        names = list(dict.fromkeys(block.name for block in blocks))
+        owners = f" of {listed(names)}" if all(names) and len(names) <= MOST_NAMES else ""
+        subject = (
+            "The earlier allocation" if len(blocks) == 1 else f"{len(blocks):,} earlier allocations"
+        )
+        self.run.noted["dropped"] = Note(
+            "dropped",
+            blocks[0].allocated.site,
+            f"{subject}{owners} ({_bytes(blocks)}) will stay allocated until Python restarts. "
+            "Such a leak is usual when a cell is run again, and counts against no exercise.",
+        )
+
+
+def _by_line(blocks: Iterable[Block]) -> list[list[Block]]:
+    lines: defaultdict[Site, list[Block]] = defaultdict(list)
+    for block in blocks:
+        lines[block.allocated.site].append(block)
+    return list(lines.values())
+
+
+def _bytes(blocks: list[Block]) -> str:
+    return counted(sum(block.size for block in blocks), "byte")

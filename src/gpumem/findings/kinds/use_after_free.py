@@ -1,13 +1,28 @@
 """A copy, a memset, a kernel or the host uses memory that has been given back."""
 
+from gpumem.findings.kinds.bad_free import is_echo_of_a_stale_free
 from gpumem.findings.rule import Rule
 from gpumem.findings.run import faults_of, is_checked
-from gpumem.findings.wording import access_of, culprits_of, line_of, name_of, sentence, work_of
-from gpumem.trace.events import SUCCESS, Copy, Launch, Memset, Reset, Work
+from gpumem.findings.wording import (
+    access_of,
+    culprits_of,
+    freed_at,
+    line_of,
+    name_of,
+    sentence,
+    stale_name,
+    work_of,
+)
+from gpumem.trace.events import SUCCESS, Copy, Free, Launch, Memset, Operand, Reset, Stale, Work
 from gpumem.trace.kernel import KernelReport
 from gpumem.trace.memory import Block
 from gpumem.trace.observed import FreedAccess
 from gpumem.trace.site import Site
+
+KEEPS_ITS_ADDRESS = (
+    "A variable keeps its address after a free, but the memory may go to the next allocation. "
+    "A GPU does not always notice."
+)
 
 
 class UseAfterFree(Rule):
@@ -15,10 +30,15 @@ class UseAfterFree(Rule):
     severity = "error"
     episode = "02-allocation"
     reads = (Copy, Memset, Launch, FreedAccess)
+    names_stale_pointers = True
 
     def succeeded(self, event: Copy | Memset | Launch | FreedAccess) -> None:
         if isinstance(event, FreedAccess):
             self._on_host(event)
+            return
+        if (operand := event.stale_operand) and operand.stale:
+            if not (isinstance(event, Launch) and is_checked(event)):
+                self._stale(event, operand, operand.stale)
             return
         if isinstance(event, Launch):
             if not is_checked(event):
@@ -51,9 +71,18 @@ class UseAfterFree(Rule):
             self.succeeded(event)
 
     def ran(self, launch: Launch, report: KernelReport) -> None:
-        for fault in faults_of(launch, "freed"):
+        faults, subject = faults_of(launch, "freed"), ""
+        if (operand := launch.stale_operand) and operand.stale:
+            block, subject = self.run.memory.block_at(operand.address), operand.name
+            # Only a fault in the pointer's own allocation says more than the launch does.
+            if not (faults and block and block.allocated is operand.stale.allocated):
+                self._stale(launch, operand, operand.stale)
+                return
+        for fault in faults:
             what = f"{access_of(fault, launch)} {culprits_of(fault, launch)}"
-            self._freed(launch, what, self.run.memory.block_at(fault.address), fault.site)
+            block = self.run.memory.block_at(fault.address)
+            named = subject if operand and block and block.covers(operand.address) else ""
+            self._freed(launch, what, block, fault.site, subject=named)
 
     def _on_host(self, event: FreedAccess) -> None:
         block = self.run.memory.block_at(event.address)
@@ -61,38 +90,72 @@ class UseAfterFree(Rule):
             self.report(
                 event,
                 f"The host {'writes' if event.write else 'reads'} {event.name}, but its "
-                f"{block.space} memory was freed at {line_of(block.freed.site, event.site)}.",
-                f"{event.name} is only a view of that block, and does not keep it alive. On a card "
+                f"{block.space} memory was freed at {freed_at(block.freed, event.site)}.",
+                f"{event.name} is only a view of that memory, and does not keep it alive. On a GPU "
                 "this may end the process.",
-                "Free the block after its last use, or keep the values with `.copy()` first.",
+                "Free the memory after its last use, or keep the values with `.copy()` first.",
                 cause=block.freed.site,
             )
 
-    def _freed(self, work: Work, what: str, block: Block | None, site: Site) -> None:
+    def _stale(self, work: Copy | Memset | Launch, operand: Operand, stale: Stale) -> None:
+        site, own = work.site, Block(stale.allocated, freed=stale.freed)
+        name = stale_name(operand.name, stale, site)
+        if isinstance(work, Launch):
+            what = f"{work.kernel} is given {name}"
+        else:
+            writes = own.covers(work.dst.address)
+            reads = isinstance(work, Copy) and own.covers(work.src.address)
+            verb = "is given" if reads and writes else "writes to" if writes else "reads from"
+            what = f"{sentence(work_of(work))} {verb} {name}"
+        successor = self.run.memory.block_at(operand.address)
+        why = KEEPS_ITS_ADDRESS
+        if successor and not successor.freed:
+            why = (
+                "A pointer keeps its address after a free, and this address has since gone to "
+                f"{name_of(successor, site)}. CUDA sees only the number, and takes it for that "
+                "memory."
+            )
+        self._freed(work, what, own, site, why, subject="it")
+        self.run.spoil([successor], (self.kind, site))
+
+    def _freed(
+        self,
+        work: Work,
+        what: str,
+        block: Block | None,
+        site: Site,
+        why: str = KEEPS_ITS_ADDRESS,
+        subject: str = "",
+    ) -> None:
         freed = block.freed if block else None
-        remedy = "Free a block only after its last use: move the free below this."
+        spoils = [block, *self._written(work)]
+        remedy = "Free an allocation only after its last use: move the free below this."
         if block is None or freed is None:
             fate = "that memory has been freed"
+        elif is_echo_of_a_stale_free(self.run, freed):
+            self.run.spoil(spoils, (self.kind, site))
+            return
         elif isinstance(freed, Reset):
-            fate = f"{freed.call} freed every block at {line_of(freed.site, site)}"
+            fate = f"{freed.call} freed every allocation at {line_of(freed.site, site)}"
             remedy = "Allocate it again after the reset."
-        elif block.owner == "numba":
-            fate = f"Numba freed {name_of(block, site)} when the last variable for it went"
+        elif isinstance(freed, Free) and freed.owner == "numba":
+            fate = (
+                f"Numba freed {subject or name_of(block, site)} when the last variable for it went"
+            )
             remedy = "Keep the device array in a variable for as long as its address is in use."
         else:
-            subject = name_of(block, site) if isinstance(work, Launch) else "it"
-            fate = f"{subject} was freed at {line_of(freed.site, site)}"
+            subject = subject or (name_of(block, site) if isinstance(work, Launch) else "it")
+            fate = f"{subject} was freed at {freed_at(freed, site)}"
             if freed.site.file != work.site.file:
                 remedy += " If cells ran out of order, run the one that allocates it again."
         self.report(
             work,
             f"{what}, but {fate}.",
-            "A variable keeps its address after a free, but the memory may go to the next "
-            "allocation. A card does not always notice.",
+            why,
             remedy,
             site=site,
             cause=work.site if isinstance(work, Launch) or not freed else freed.site,
-            spoils=[block, *self._written(work)],
+            spoils=spoils,
         )
 
     def _written(self, work: Work) -> list[Block | None]:

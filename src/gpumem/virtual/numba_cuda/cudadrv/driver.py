@@ -276,6 +276,7 @@ def device_memset(dst: Any, val: int, size: int, stream: Any = 0) -> None:
         dst=events.Pointer(memory.device_pointer),
         value=int(val),
         width=size_t(size),
+        asynchronous=bool(stream),
         stream=stream_handle(handle),
     )
     with calling(device, f"cuMemsetD8{'Async' * bool(stream)}", event):
