@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nbformat import NotebookNode
 from nbgrader.api import Gradebook
@@ -21,7 +21,7 @@ from gpumem.grader.ledger import NOT_GRADED, Entry, Ledger
 from gpumem.grader.mirroring import Original
 from gpumem.grader.preparing import Assignments
 from gpumem.grader.recording import Case, Contender, Recorder
-from gpumem.grader.running.job import Job, Run, installation
+from gpumem.grader.running.job import Job, Run
 from gpumem.grader.running.pools import Outcome, Pool
 
 
@@ -55,10 +55,11 @@ class Marking:
         original: Original | None,
         assignments: Assignments,
         collector: Collector,
-        hidden: tuple[str, ...],
+        blank_job: Job,
     ) -> None:
+        """`blank_job` has what is the same in every job."""
         self._course, self._gradebook, self._original = course, gradebook, original
-        self._assignments, self._collector, self._hidden = assignments, collector, hidden
+        self._assignments, self._collector, self._blank_job = assignments, collector, blank_job
         self._recorder = Recorder(course, gradebook)
         self._ledger = Ledger(course.root)
         self._cases_left: dict[str, int] = {}
@@ -119,13 +120,11 @@ class Marking:
                 by_answers[answers].arrivals += attempt.arrivals
                 continue
             cells = planning.cells_to_run(notebook)
-            job = Job(
+            job = replace(
+                self._blank_job,
                 steps=planning.steps(notebook, cells),
                 student_files=text.modules,
                 course_files=case.prepared.files,
-                limits=self._course.settings.limits(),
-                installation=installation(),
-                hidden=self._hidden,
             )
             jobs[digest := job.digest()] = job
             arrivals = list(attempt.arrivals)

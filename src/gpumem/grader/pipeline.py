@@ -12,7 +12,7 @@ from gpumem.errors import UserError
 from gpumem.grader import failures, mirroring, origin
 from gpumem.grader.absences import settle_absences
 from gpumem.grader.collecting import Collector
-from gpumem.grader.course import CONFIG, Course, lay_out
+from gpumem.grader.course import CONFIG, Course, lay_out, write_config
 from gpumem.grader.enrolment import enrol
 from gpumem.grader.intake.handins import open_handins
 from gpumem.grader.intake.roster import read_roster
@@ -21,6 +21,7 @@ from gpumem.grader.marking import Marking
 from gpumem.grader.preparing import Assignments, find_episode
 from gpumem.grader.reports import sheets
 from gpumem.grader.reports.summary import write_reports
+from gpumem.grader.running.job import Job, installation
 from gpumem.grader.running.pools import dask_pool, local_pool
 from gpumem.host.memory import host_memory
 
@@ -51,18 +52,24 @@ def grade(
         if theirs:
             mirroring.copy_course(theirs, out)
         elif not course:
-            lay_out(out)
+            write_config(out)
         results = Course(out)
-        people = read_roster(roster, results.settings.timezone) if roster else None
-        sources = results.assignments()
-        wanted = frozenset(find_episode(text, sources) for text in episodes)
-        found = stack.enter_context(open_handins(handins, set(sources), out))
         hidden = tuple(str(path.resolve()) for path in (handins, out, course) if path)
+        blank_job = Job((), {}, {}, results.settings.limits(), installation(), hidden)
         pool = stack.enter_context(
             dask_pool(scheduler) if scheduler else local_pool(jobs or _default_jobs(results))
         )
         for warning in pool.warnings:
             print(warning, flush=True)
+        pool.warm_up(blank_job)
+        if not course:
+            lay_out(out)
+        people = read_roster(roster, results.settings.timezone) if roster else None
+        sources = results.assignments()
+        wanted = frozenset(find_episode(text, sources) for text in episodes)
+        found = stack.enter_context(open_handins(handins, set(sources), out))
+        for _ in found[1 : pool.width()]:
+            pool.warm_up(blank_job)
         gradebook = stack.enter_context(results.gradebook())
         # Nothing read is relied on after another program may have changed it.
         gradebook.db().expire_on_commit = False
@@ -80,7 +87,7 @@ def grade(
             original.recognise(Ledger(out).people()[0])
         unfinished = failures.Unfinished(out, handins, students)
         collector = Collector(results, gradebook, assignments, wanted)
-        marking = Marking(results, gradebook, original, assignments, collector, hidden)
+        marking = Marking(results, gradebook, original, assignments, collector, blank_job)
         progress = {"unit": "student", "desc": "Grading", "mininterval": 1, "disable": None}
         for student in tqdm(marking.run(students, pool), total=len(students), **progress):
             unfinished.finish(student)

@@ -1,5 +1,6 @@
 """The card that the virtual GPU stands in for: its properties, and how long its work takes."""
 
+import functools
 import math
 import os
 from dataclasses import dataclass, fields
@@ -104,7 +105,14 @@ def load_card(name_or_path: str | os.PathLike[str] | None = None) -> Card:
 
     The default is $GPUMEM_CARD, or else card.json in the current folder, or else the H100.
     """
-    path = find_card(name_or_path)
+    path = find_card(name_or_path).resolve()
+    status = path.stat()
+    return _read_card(path, (status.st_mtime_ns, status.st_size))
+
+
+@functools.lru_cache(maxsize=8)
+def _read_card(path: Path, edition: tuple[int, int]) -> Card:
+    """Every case of every check makes a new GPU, so a file is read once for each `edition`."""
     recording = read_recording(path)
     properties, model = recording["properties"], recording["model"]
     for name in NEEDED_PROPERTIES:
@@ -118,7 +126,7 @@ def load_card(name_or_path: str | os.PathLike[str] | None = None) -> Card:
         _read_part(KernelModel, model.get("kernels"), path),
         _read_part(LinkModel, model.get("link"), path),
         _read_part(HostModel, model.get("host"), path),
-        path.resolve(),
+        path,
     )
 
 

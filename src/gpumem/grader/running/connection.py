@@ -13,6 +13,7 @@ from gpumem.grader.running.job import Limits
 from gpumem.grader.running.launchers import Launcher
 
 POLL_SECONDS = 0.2
+LISTING_SECONDS = 0.5
 WAITING_FACTOR = 5
 MOST_PROCESSES = 64
 REPLY_MARGIN = 20_000_000
@@ -84,7 +85,7 @@ class Connection:
 
     def _inspect(self) -> None:
         # Listing reads all of /proc, which costs more than most cells do.
-        if not self._processes or time.monotonic() - self._listed > POLL_SECONDS:
+        if not self._processes or time.monotonic() - self._listed > LISTING_SECONDS:
             self._processes, self._listed = self._launcher.processes(), time.monotonic()
         processes, memory = self._processes, 0
         for process in processes:

@@ -13,7 +13,7 @@ from typing import IO
 import psutil
 
 from gpumem.errors import UserError
-from gpumem.grader.running import sandbox
+from gpumem.grader.running import compiled, sandbox
 from gpumem.grader.running.job import CACHE
 
 START_SECONDS = 600
@@ -45,6 +45,9 @@ class Launcher:
         self.process: subprocess.Popen[bytes] | None = None
         self.scratch: Path | None = None
         """None if the sandbox holds the folder, and enforces its size."""
+
+    def warm_up(self) -> None:
+        """Does what can be done before there is a hand-in."""
 
     def begin(self, plots: bool) -> tuple[IO[bytes], IO[bytes]]:
         """The pipes for requests and replies."""
@@ -105,15 +108,16 @@ class ForkingLauncher(Launcher):
             prefix = sandbox.command(self.scratch or self._scratch_bytes, self._hidden)
             scratch = Path(sandbox.SCRATCH)
         self._control, theirs = socket.socketpair()
-        program = ["-m", "gpumem.grader.running.server", str(theirs.fileno()), str(scratch)]
-        with tempfile.TemporaryFile() as log:
+        with tempfile.TemporaryFile() as log, compiled.lent() as checker:
+            passed = [theirs.fileno(), checker.fileno()]
+            program = ["-m", "gpumem.grader.running.server", *map(str, passed), str(scratch)]
             with theirs:
                 self.process = subprocess.Popen(
                     [*prefix, sys.executable, "-P", *program],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    pass_fds=[theirs.fileno()],
+                    pass_fds=passed,
                     env=_environment(scratch),
                     start_new_session=True,
                 )
@@ -131,10 +135,13 @@ class ForkingLauncher(Launcher):
         except OSError:
             return False
 
-    def begin(self, plots: bool) -> tuple[IO[bytes], IO[bytes]]:
-        if not self.tree():
+    def warm_up(self) -> None:
+        if not self.process or self.process.poll() is not None:
             self.close()
             self._start()
+
+    def begin(self, plots: bool) -> tuple[IO[bytes], IO[bytes]]:
+        self.warm_up()
         their_requests, requests = os.pipe()
         replies, their_replies = os.pipe()
         socket.send_fds(self._control, [b"p" if plots else b"b"], [their_requests, their_replies])

@@ -20,7 +20,7 @@ CONNECT_SECONDS = 20
 _thread = threading.local()
 
 
-def run_job(job: Job, runners: "queue.SimpleQueue[Runner] | None" = None) -> Run:
+def _own_runner(job: Job, runners: "queue.SimpleQueue[Runner] | None") -> Runner:
     """Each thread, here or in a Dask worker, keeps a warm runner, which ends when it does."""
     confinement = (job.limits.scratch_bytes, job.hidden)
     if getattr(_thread, "confinement", None) != confinement:
@@ -29,7 +29,11 @@ def run_job(job: Job, runners: "queue.SimpleQueue[Runner] | None" = None) -> Run
         _thread.runner, _thread.confinement = Runner(job), confinement
         if runners:
             runners.put(_thread.runner)
-    return _thread.runner.run(job)
+    return _thread.runner
+
+
+def run_job(job: Job, runners: "queue.SimpleQueue[Runner] | None" = None) -> Run:
+    return _own_runner(job, runners).run(job)
 
 
 @dataclass
@@ -38,6 +42,8 @@ class Pool:
     width: Callable[[], int]
     warnings: list[str]
     """For each kind of machine in it that has no sandbox: why, and what to do."""
+    warm_up: Callable[[Job], object] = lambda like: None
+    """Gets one more process ready, in the background, for jobs with these limits."""
 
     def run(self, jobs: Iterable[tuple[Label, Job | None]]) -> Iterator[tuple[Label, Outcome]]:
         """Results as they finish. Only a few jobs are held at a time, so that memory stays flat.
@@ -67,13 +73,19 @@ def local_pool(jobs: int) -> Iterator[Pool]:
     executor = ThreadPoolExecutor(jobs)
     warnings = [warning] if (warning := sandbox.warning()) else []
     try:
-        yield Pool(lambda job: executor.submit(run_job, job, runners), lambda: jobs, warnings)
+        yield Pool(
+            lambda job: executor.submit(run_job, job, runners),
+            lambda: jobs,
+            warnings,
+            lambda like: executor.submit(lambda: _own_runner(like, runners).launcher.warm_up()),
+        )
     finally:
         executor.shutdown(wait=False, cancel_futures=True)
         started = [runners.get() for _ in range(runners.qsize())]
         for runner in started:
             runner.cancel()
         executor.shutdown()
+        started += [runners.get() for _ in range(runners.qsize())]
         for runner in started:
             runner.launcher.close()
 
