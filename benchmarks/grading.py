@@ -1,9 +1,11 @@
-"""Grading: `gpumem grade` beside `nbgrader autograde`, and from 20 to 200 students.
+"""Grading: `gpumem grade` beside `nbgrader autograde`, for classes of several sizes.
 
     python benchmarks/grading.py [throughput|scale] [--episode NAME] [--students N ...]
 
-Times are for the whole command, start-up included. Students give a seeded mix of the solution and
-the answers in grading/answers. The peer runs with nbgrader's own stages and its one process.
+`scale` leaves the peer out. Times are for the whole command, start-up included, and `gpumem grade`
+starts from an empty results folder. The peer gets a course that is ready, and runs with nbgrader's
+own stages and its one process. Students give a seeded mix of the solution and the answers in
+grading/answers, and no two hand-ins are the same. One untimed hand-in fills each side's caches.
 """
 
 import argparse
@@ -15,6 +17,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import nbformat
 import psutil
@@ -28,88 +31,97 @@ del c.Autograde["sanitize_preprocessors"], c.Autograde["autograde_preprocessors"
 """
 
 
-def make_course(root: Path, episode: str, students: int) -> Path:
-    lay_out(root)
-    course = Course(root)
-    course.generate(course.assignments()[episode])
+class Cost(NamedTuple):
+    seconds: float
+    own_mb: float
+    tree_mb: float
+
+
+def make_class(folder: Path, episode: str, students: int) -> Path:
     known, rng = answers.load(episode), random.Random(0)
     for number in range(students):
-        notebook = solved_notebook(episode)
+        notebook, student = solved_notebook(episode), f"made-up-{number:03}"
         for cell in notebook.cells:
-            others = [answer.code for answer in known if answer.exercise == cell.id]
-            if others and rng.random() < 0.3:
-                cell.source = rng.choice(others)
-        folder = root / "submitted" / f"made-up-{number:03}" / episode
-        folder.mkdir(parents=True)
-        nbformat.write(notebook, folder / f"{episode}.ipynb")
-    return root
+            if others := [answer.code for answer in known if answer.exercise == cell.id]:
+                code = rng.choice(others) if rng.random() < 0.3 else cell.source
+                cell.source = f"{code}\n# By {student}"
+        (folder / student / episode).mkdir(parents=True)
+        nbformat.write(notebook, folder / student / episode / f"{episode}.ipynb")
+    return folder
 
 
-def measure(course: Path, *words: str) -> tuple[float, float, float]:
+def measure(folder: Path, *words: object) -> Cost:
     """Seconds, and peak MB of the command's own process and of its whole tree."""
+    command = [sys.executable, "-m", *map(str, words)]
     began, own, tree = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile() as log:
-        process = psutil.Popen([sys.executable, "-m", *words], cwd=course, stdout=log, stderr=log)
+        process = psutil.Popen(command, cwd=folder, stdout=log, stderr=log)
         while True:
             with contextlib.suppress(psutil.Error):
                 sizes = [p.memory_info().rss for p in (process, *process.children(recursive=True))]
                 own, tree = max(own, sizes[0]), max(tree, sum(sizes))
             with contextlib.suppress(psutil.TimeoutExpired):
-                status = process.wait(0.25)
+                status = process.wait(0.5)
                 break
         if status:
             log.seek(0)
             sys.exit(log.read().decode())
-    return time.perf_counter() - began, own / 1e6, tree / 1e6
+    return Cost(time.perf_counter() - began, own / 1e6, tree / 1e6)
 
 
-def scores(course: Path) -> dict[str, float]:
-    with (course / "grades.csv").open(encoding="utf-8", newline="") as stream:
+def scores(folder: Path) -> dict[str, float]:
+    with (folder / "grades.csv").open(encoding="utf-8", newline="") as stream:
         return {row["student_id"]: float(row["score"]) for row in csv.DictReader(stream)}
 
 
-def grade(course: Path, jobs: int = 2) -> tuple[float, float, float]:
-    return measure(course, "gpumem", "grade", "submitted", "--out", ".", "--jobs", str(jobs))
+def grade(root: Path) -> Cost:
+    return measure(root, "gpumem", "grade", "handins", "--out", "results", "--jobs", 2)
 
 
-def throughput(root: Path, episode: str, students: int) -> None:
-    ours = make_course(root / "ours", episode, students)
-    stock = Path(shutil.copytree(ours, root / "stock"))
+def autograde(root: Path, episode: str) -> float:
+    lay_out(stock := root / "stock")
+    course = Course(stock)
+    course.generate(course.assignments()[episode])
+    shutil.copytree(root / "handins", stock / "submitted")
     with (stock / "nbgrader_config.py").open("a", encoding="utf-8") as config:
         config.write(STOCK_STAGES)
-    peer = measure(stock, "nbgrader", "autograde", episode)[0]
+    seconds = measure(stock, "nbgrader", "autograde", episode).seconds
     measure(stock, "nbgrader", "export")
-    seconds, again = grade(ours)[0], grade(ours)[0]
-    if scores(ours) != scores(stock):
-        sys.exit(f"The scores differ:\n{scores(ours)}\n{scores(stock)}")
-    distinct = len(set(scores(ours).values()))
-    print(f"{students} hand-ins of {episode}, {distinct} distinct scores, equal in both.\n")
-    print("| command | seconds | throughput |\n|---|---|---|")
-    print(f"| `nbgrader autograde` | {peer:.1f} | 1× |")
-    print(f"| `gpumem grade --jobs 2` | {seconds:.1f} | {peer / seconds:.1f}× |")
-    print(f"| the same again, nothing changed | {again:.1f} | |\n")
+    if scores(root / "results") != scores(stock):
+        sys.exit(f"The scores differ:\n{scores(root / 'results')}\n{scores(stock)}")
+    return seconds
 
 
-def scale(root: Path, episode: str, sizes: list[int]) -> None:
-    print(f"Classes handing in {episode}.\n")
-    print("| students | seconds | seconds each | peak MB, grader | peak MB, all processes |")
-    print("|---|---|---|---|---|")
-    for students in sizes:
-        seconds, own, tree = grade(make_course(root / str(students), episode, students))
-        print(f"| {students} | {seconds:.1f} | {seconds / students:.2f} | {own:.0f} | {tree:.0f} |")
+def row(root: Path, episode: str, students: int, with_peer: bool) -> str:
+    make_class(root / "handins", episode, students)
+    ours, again = grade(root), grade(root)
+    peer = "| | "
+    if with_peer:
+        seconds = autograde(root, episode)
+        peer = f"| {seconds:.1f} | {seconds / ours.seconds:.1f}× "
+    return (
+        f"| {students} | {ours.seconds:.1f} {peer}| {again.seconds:.1f} "
+        f"| {ours.own_mb:.0f} | {ours.tree_mb:.0f} |"
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("which", nargs="?", choices=["throughput", "scale"], default="throughput")
-    parser.add_argument("--episode")
-    parser.add_argument("--students", type=int, nargs="+")
+    parser.add_argument("--episode", default="05-vector-scalar")
+    parser.add_argument("--students", type=int, nargs="+", default=[1, 12, 200])
     args = parser.parse_args()
+    with_peer = args.which == "throughput"
+    print(f"Classes handing in {args.episode}. The scores are compared with the peer's.\n")
+    print(
+        "| students | `gpumem grade`, s | `nbgrader autograde`, s | throughput "
+        "| again, unchanged, s | peak MB, grader | peak MB, all processes |"
+    )
+    print("|--:" * 7 + "|")
     with tempfile.TemporaryDirectory() as folder:
-        if args.which == "throughput":
-            throughput(Path(folder), args.episode or "05-vector-scalar", *args.students or [20])
-        else:
-            scale(Path(folder), args.episode or "02-allocation", args.students or [20, 200])
+        row(Path(folder, "untimed"), args.episode, 1, with_peer)
+        for students in args.students:
+            print(row(Path(folder, str(students)), args.episode, students, with_peer), flush=True)
 
 
 if __name__ == "__main__":
