@@ -2,6 +2,7 @@ import numpy as np
 
 from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import device_view
+from gpumem.trace.events import Allocate
 
 prediction(
     "who",
@@ -28,17 +29,25 @@ prediction(
 )
 def blocks_for(case, blocks_for):
     n, threads = case.given
-    blocks = case.run(blocks_for, n, threads).value
+    run = case.run(blocks_for, n, threads)
+    blocks = run.value
     case.expect(
         isinstance(blocks, int),
         f"Return an `int`, not a `{type(blocks).__name__}`, which a launch would refuse."
         " `//` divides whole numbers, and `int(...)` converts NumPy's.",
+        "wrong-return",
+        run.ended,
     )
     made = f"{blocks:,} blocks of {threads:,} make {blocks * threads:,} threads for {n:,} elements"
     with case.part("Every element gets a thread"):
-        case.expect(blocks * threads >= n, f"{made}. Round up.", "too-few-threads")
+        case.expect(blocks * threads >= n, f"{made}. Round up.", "too-few-threads", run.ended)
     with case.part("No block is spare", needs="Every element gets a thread"):
-        case.expect((blocks - 1) * threads < n, f"{made}, so a whole block has nothing to do.")
+        case.expect(
+            (blocks - 1) * threads < n,
+            f"{made}, so a whole block has nothing to do.",
+            "too-many-blocks",
+            run.ended,
+        )
 
 
 def input_for(case):
@@ -94,6 +103,7 @@ def reverse(case, reverse):
             c.any(),
             "Nothing was written to `c`. Assign to an element, `c[i] = ...`:"
             " `c = ...` only changes what the name means.",
+            "wrong-values",
         )
         case.expect_equal(c, a[::-1], "c")
     with case.part("Threads share the work", needs="Every element is right"):
@@ -128,7 +138,8 @@ def reverse(case, reverse):
 def scale_on_gpu(case, scale_on_gpu):
     a, b = case.random(case.given), case.rng.uniform(2, 3)
     expected = a * b
-    run = case.run(scale_on_gpu, a, b)
+    case.follow(a)
+    run = case.run(scale_on_gpu, a.copy(), b)
     waited = all(launch.outcome and launch.outcome.done for launch in run.launches)
     with case.part("The kernel computes every element"):
         c = run.value
@@ -137,26 +148,33 @@ def scale_on_gpu(case, scale_on_gpu):
             "Your function returns while the kernel is still in the queue, so its caller would"
             " read the result too soon. Call `cuda.synchronize()` first.",
             "missing-wait",
+            run.ended,
         )
         run.expect_no_error()
-        run.expect_computed_by_kernel(c)
+        run.expect_computed_by_kernel()
         threads = sum(launch.grid[0] * launch.block[0] for launch in run.launches)
         case.expect(
             threads >= a.size or np.array_equal(np.shape(c), a.shape) and c[-1],
             f"{threads:,} threads cannot cover {a.size:,} elements. Work the blocks out from"
             " `a.size`, and round up.",
             "too-few-threads",
+            run.launches[-1],
         )
         case.expect_equal(c, expected, "the result")
+        run.expect_computed_by_kernel(np.asarray(c))
     with case.part("It works in managed memory"):
         run.expect_computed_by_kernel()
+        hidden = next((copy for copy in run.copies if copy.hidden), None)
         case.expect(
-            not any(copy.hidden for copy in run.copies),
+            not hidden,
             "A plain NumPy array went into the kernel, so Numba copied it there and back."
             " Pass arrays from `managed_copy`.",
             "hidden-copy",
+            hidden,
         )
         case.expect(
-            any(block.space == "managed" for block in run.allocations),
+            any(block.space == "managed" for block in case.gpu.trace.of(Allocate)),
             "No managed array was made. Use `managed_copy`.",
+            "wrong-call",
+            run.launches[0],
         )

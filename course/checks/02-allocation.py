@@ -3,17 +3,25 @@ import numpy as np
 from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import cuda_check
 from gpumem.session import cudart
+from gpumem.trace.events import Memset
 
 
-def block_of(case, address):
+def block_of(case, run, address):
     """The live device block that starts at an address which the student returned."""
     case.expect(
         not isinstance(address, tuple),
         "That is the whole `(error, address)` tuple. `cuda_check` unwraps it.",
+        "wrong-return",
+        run.ended,
     )
     case.download(address, 1, np.uint8)
     block = case.gpu.trace.memory().block_at(int(address))
-    case.expect(block.address == address, "Return the address that `cudaMalloc` gave, unchanged.")
+    case.expect(
+        block.address == address,
+        "Return the address that `cudaMalloc` gave, unchanged.",
+        "wrong-return",
+        run.ended,
+    )
     return block
 
 
@@ -33,20 +41,27 @@ def allocate_like(case, allocate_like):
     with case.part("The array fits"):
         run.expect_no_error()
         run.expect_manual_memory()
-        size = block_of(case, run.value).size
+        block = block_of(case, run, run.value)
+        size = block.size
         case.expect(
             size >= a.nbytes,
             f"The block holds {size:,} bytes, but `a` is {a.size:,} {a.dtype}, which need"
             f" {a.nbytes:,}. `cudaMalloc` counts bytes.",
             "block-too-small",
+            block.allocated,
         )
     with case.part("Nothing is wasted", needs="The array fits"):
-        size = block_of(case, run.value).size
+        block = block_of(case, run, run.value)
+        size = block.size
         run.expect_no_leak(keep=[run.value])
         case.expect(
             size <= a.nbytes,
             f"The block holds {size:,} bytes, and {a.size:,} {a.dtype} need only {a.nbytes:,}.",
+            "block-too-large",
+            block.allocated,
         )
+        sent = run.last_copy("HtoD")
+        case.expect(not sent, "Copy nothing yet: this only makes room.", "needless-copy", sent)
 
 
 @exercise(
@@ -69,17 +84,30 @@ def grow(case, grow):
             run.allocations or not run.frees,
             "You free the block, and allocate no other. Free it only when you replace it.",
             "use-after-free",
+            run.frees[0] if run.frees else None,
         )
-        size = block_of(case, run.value).size
-        case.expect(size >= need, f"The block holds {size:,} bytes, and {need:,} are needed.")
+        block = block_of(case, run, run.value)
+        size = block.size
+        case.expect(
+            size >= need,
+            f"The block holds {size:,} bytes, and {need:,} are needed.",
+            "block-too-small",
+            run.allocations[-1] if run.allocations else run.ended,
+        )
         if need <= have:
-            case.expect(not run.allocations, f"{have:,} bytes were enough, so keep that block.")
+            case.expect(
+                not run.allocations,
+                f"{have:,} bytes were enough, so keep that block.",
+                "wrong-call",
+                next(iter(run.allocations), None),
+            )
         else:
             case.expect(
                 old_d in [free.address for free in run.frees],
                 f"The old block of {have:,} bytes is still allocated, and `scratch_d` no longer"
                 " holds its address.",
                 "leak",
+                block.allocated,
             )
             run.expect_no_leak(keep=[run.value])
     with case.part("The old block goes first", needs="The caller gets a block, and none leaks"):
@@ -88,6 +116,8 @@ def grow(case, grow):
                 run.frees[0].number < run.allocations[0].number,
                 f"For a moment both blocks exist, and take {have + need:,} bytes."
                 " The contents do not matter, so free the old one before you allocate.",
+                "wrong-order",
+                run.allocations[0],
             )
 
 
@@ -113,12 +143,18 @@ def allocate_both(case, allocate_both):
         case.expect(
             isinstance(pair, tuple | list) and len(pair) == 2,
             f"{first:,} and {second:,} bytes both fit, so return the pair of addresses.",
+            "wrong-return",
+            run.ended,
         )
-        sizes = [block_of(case, address).size for address in pair]
-        case.expect(
-            sizes == [first, second],
-            f"The blocks hold {sizes[0]:,} and {sizes[1]:,} bytes, not {first:,} and {second:,}.",
-        )
+        blocks = [block_of(case, run, address) for address in pair]
+        for block, size in zip(blocks, (first, second), strict=True):
+            case.expect(
+                block.size == size,
+                f"The blocks hold {blocks[0].size:,} and {blocks[1].size:,} bytes,"
+                f" not {first:,} and {second:,}.",
+                "block-too-small" if block.size < size else "block-too-large",
+                block.allocated,
+            )
         run.expect_no_leak(keep=pair)
     for label, sizes in [
         ("The first does not fit", (too_much, second)),
@@ -129,11 +165,14 @@ def allocate_both(case, allocate_both):
             case.expect(
                 "cudaErrorMemoryAllocation" not in str(run.error),
                 "`cuda_check` raised an exception. Look at the code yourself, and return `None`.",
+                "exception",
+                run.raised_at,
             )
             case.expect(
                 run.value is None,
                 "A request for more than the device holds failed, but you did not return `None`.",
                 "unchecked-error",
+                run.ended,
             )
             run.expect_no_error()
             if run.allocations:
@@ -174,22 +213,27 @@ def device_zeros(case, device_zeros):
             "getset_descriptor" not in str(run.error),
             f"`np.{dtype.__name__}` is a type, and has no size of its own to ask for."
             " Write `np.dtype(dtype).itemsize`.",
+            "wrong-call",
+            run.raised_at,
         )
         run.expect_no_error()
         run.expect_manual_memory()
-        block_of(case, run.value)
+        block = block_of(case, run, run.value)
+        memsets = [event for event in run.events if isinstance(event, Memset)]
         values = case.download(run.value, n, dtype)
         case.expect(
             not values.any(),
             f"{np.count_nonzero(values == 0):,} of {n:,} elements are zero. A new block is not"
             f" cleared, and `cudaMemset` must set all {nbytes:,} of its bytes to 0.",
             "uninitialised-read",
+            (memsets or [block.allocated])[-1],
         )
         run.expect_no_leak(keep=[run.value])
     with case.part("No data is sent", needs="Every element is zero"):
         case.expect(
-            not run.bytes_moved(),
-            f"{run.bytes_moved():,} bytes crossed between host and device."
+            not run.bytes_moved("HtoD"),
+            f"{run.bytes_moved('HtoD'):,} bytes crossed from the host to the device."
             " `cudaMemset` does the job where the block is.",
             "needless-copy",
+            run.last_copy("HtoD"),
         )

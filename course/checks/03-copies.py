@@ -51,14 +51,8 @@ def upload(case, upload):
     with case.part("Every element arrives"):
         run.expect_no_error()
         run.expect_manual_memory()
-        moved = run.bytes_moved("HtoD")
-        case.expect(
-            moved >= a.nbytes,
-            f"{moved // a.itemsize:,} of {a.size:,} elements arrived. You copy {moved:,} bytes;"
-            f" `a` is {a.dtype} of shape {a.shape}, and holds {a.nbytes:,}.",
-            "partial-copy",
-        )
-        case.expect_equal(case.download(run.value, a.shape, a.dtype), a, "a_d")
+        run.expect_whole_copy("HtoD", a, "`a`")
+        case.expect_equal(case.download(run.value, a.shape, a.dtype), a, "a_d", at=run.last_copy())
         run.expect_no_leak(keep=[run.value])
 
 
@@ -84,26 +78,24 @@ def read_slice(case, read_slice):
             getattr(part, "dtype", a.dtype) == a.dtype,
             f"You return {getattr(part, 'dtype', '')}, but the bytes are float32.",
             "type-mismatch",
+            run.last_copy(),
         )
         case.expect(
             not start or all(copy.src.address != a_d + start for copy in run.copies),
             f"The copy starts {start:,} bytes into the block, but element {start:,} is"
             f" {4 * start:,} bytes in. An offset counts bytes.",
             "wrong-offset",
+            run.last_copy(),
         )
-        moved = run.bytes_moved("DtoH")
-        case.expect(
-            moved >= 4 * (stop - start),
-            f"You copy {moved:,} bytes; {stop - start:,} float32 take {4 * (stop - start):,}.",
-            "partial-copy",
-        )
-        case.expect_equal(part, a[start:stop], "the slice", rtol=0)
+        run.expect_whole_copy("DtoH", a[start:stop], "the slice")
+        case.expect_equal(part, a[start:stop], "the slice", rtol=0, at=run.last_copy())
     with case.part("Only they travel", needs="The right elements come back"):
         case.expect(
             run.bytes_moved() <= 4 * (stop - start),
             f"{run.bytes_moved():,} bytes crossed, for a slice of {4 * (stop - start):,}."
             " Add an offset to `a_d`, and copy only the slice.",
             "needless-copy",
+            run.last_copy(),
         )
 
 
@@ -128,8 +120,14 @@ def join(case, join):
             not np.array_equal(both[: b.size], b) or np.array_equal(both[: a.size], a),
             f"The second array is at the start of the block. It belongs {a.nbytes:,} bytes in.",
             "wrong-offset",
+            run.last_copy(),
         )
-        case.expect_equal(both, np.concatenate([a, b]), "the new block")
+        joined = np.concatenate([a, b])
+        wrong_at = int(run.value) + np.argmax(both != joined)
+        # The copy that should have filled the first wrong byte is the last to start before it.
+        near = [copy for copy in run.copies if int(run.value) <= copy.dst.address <= wrong_at]
+        culprit = near[-1] if len(run.copies) > 1 and near else None
+        case.expect_equal(both, joined, "the new block", at=culprit)
         case.expect_equal(case.download(a_d, a.shape, a.dtype), a, "a_d")
         case.expect_equal(case.download(b_d, b.shape, b.dtype), b, "b_d")
         run.expect_no_leak(keep=[run.value])
@@ -138,6 +136,7 @@ def join(case, join):
             not run.bytes_moved(),
             f"{run.bytes_moved():,} bytes went by way of the host. Copy from block to block.",
             "needless-copy",
+            run.last_copy("DtoH"),
         )
 
 
@@ -148,7 +147,7 @@ def join(case, join):
     visible=[((5, 4), "float64", 1)],
     hidden=[((1009, 3), "float32", 2), ((2, 501), "int16", 0)],
     explanation="Packing gathers the column into one run of bytes, at the price of a copy on the"
-    " host. `cudaMemcpy2D`, in episode 9, can skip through memory by itself.",
+    " host. `cudaMemcpy2D` can skip through memory by itself.",
 )
 def send_column(case, send_column):
     shape, dtype, j = case.given
@@ -163,8 +162,15 @@ def send_column(case, send_column):
             f"The copy starts at `m[0, {j}]` and runs along the row. The column's elements are"
             f" {m.strides[0]:,} bytes apart, and `cudaMemcpy` cannot skip.",
             "not-contiguous",
+            run.last_copy(),
         )
         run.expect_no_error()
         run.expect_manual_memory()
-        case.expect_equal(case.download(column_d, shape[0], dtype), before[:, j], "column_d")
-        case.expect(np.array_equal(m, before), "`m` has changed. Leave the caller's matrix alone.")
+        case.expect_equal(
+            case.download(column_d, shape[0], dtype), before[:, j], "column_d", at=run.last_copy()
+        )
+        case.expect(
+            np.array_equal(m, before),
+            "`m` has changed. Leave the caller's matrix alone.",
+            "changed-input",
+        )

@@ -1,12 +1,16 @@
 import math
+from collections import namedtuple
+from itertools import combinations
 from numbers import Real
 
 import numpy as np
 
 from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import cuda_check, device_view
+from gpumem.host import site
 from gpumem.session import cuda, cudart
 from gpumem.trace.events import Launch
+from gpumem.units import counted
 
 
 @cuda.jit
@@ -47,37 +51,44 @@ def iterate(case, iterate):
     n, count = case.given
     first = case.random(n)
     x, x_d = np.zeros_like(first), case.upload(first)
-    unwaited = []
-
-    def step():
-        launches = case.gpu.trace.of(Launch)
-        unwaited.append(not any(event.outcome and event.outcome.done for event in launches))
-        launch_on(x_d, n)
-
-    run = case.run(iterate, step, count, x, x_d)
+    case.follow(first)
+    run = case.run(iterate, lambda: launch_on(x_d, n), count, x, x_d)
     returned = x.copy()
     run.expect_no_error()
-    case.expect(len(unwaited) == count, f"`step()` ran {len(unwaited):,} times, not {count:,}.")
+    steps = [launch for launch in run.launches if launch.kernel == add_one.__name__]
+    case.expect(
+        len(steps) == count,
+        f"`step()` ran {len(steps):,} times, not {count:,}.",
+        "wrong-call",
+        steps[0] if steps else None,
+    )
     case.expect(
         returned.any() or not run.bytes_moved("DtoH"),
         "The copy went to another array, and the caller's `x` is unchanged."
         " Copy to `x.ctypes.data`, without assigning to `x`.",
+        "no-copy-back",
+        run.last_copy(),
     )
-    case.expect_equal(returned, first + count, "x")
+    run.expect_whole_copy("DtoH", x, "`x`")
+    case.expect_equal(returned, first + count, "x", at=run.last_copy())
+    run.expect_computed_by_kernel(returned)
     with case.part("One copy brings the final values"):
         case.expect(
-            run.bytes_moved() <= x.nbytes,
+            len(run.copies) == 1,
             f"{len(run.copies):,} copies moved {run.bytes_moved():,} bytes."
-            f" Only the last {x.nbytes:,} are ever used.",
+            f" One copy of the last {x.nbytes:,} is enough.",
             "needless-copy",
+            run.copies[0],
         )
     with case.part("No wait between steps"):
-        case.expect(
-            all(unwaited),
-            f"The host waited before {unwaited.count(False):,} of the {count:,} steps."
-            " Both `cudaDeviceSynchronize` and a copy to the host wait.",
-            "needless-wait",
-        )
+        between = [e for e in run.host_waits if steps[0].number < e.number < steps[-1].number]
+        if between:
+            case.fail(
+                f"The host waited {counted(len(between), 'time')} between the {count:,} steps."
+                " Both `cudaDeviceSynchronize` and a copy to the host wait.",
+                "needless-wait",
+                between[0],
+            )
 
 
 @exercise(
@@ -107,9 +118,23 @@ def fetch(case, fetch):
             "`c` holds what the block held before the kernel ran. Nothing waits for `stream`"
             " before the copy starts.",
             "missing-wait",
+            run.last_copy(),
         )
         run.expect_no_error()
-        case.expect_equal(returned, old + 1, "c")
+        run.expect_whole_copy("DtoH", c, "`c`")
+        case.expect_equal(returned, old + 1, "c", at=run.last_copy())
+
+
+Reading = namedtuple("Reading", ["launched", "done", "line"])
+
+
+def timed_interval(readings, is_right):
+    """The two readings that the answer rests on. A right one may have taken others, to print."""
+    if is_right:
+        for start, stop in combinations(readings, 2):
+            if 0 < start.launched == start.done < stop.launched == stop.done:
+                return start, stop
+    return readings[-2:]
 
 
 @exercise(
@@ -131,34 +156,50 @@ def seconds_for(case, seconds_for):
         """A host's clock, which moves only for compiling and for kernels that were waited for."""
         launches = case.gpu.trace.of(Launch)
         done = sum(bool(event.outcome and event.outcome.done) for event in launches)
-        readings.append((len(launches), done))
+        readings.append(Reading(len(launches), done, site.here()))
         return 1000 + compile_seconds * bool(launches) + kernel_seconds * done
 
     run = case.run(seconds_for, lambda: launch_on(x_d, 1000), clock)
     run.expect_no_error()
-    case.expect(len(readings) >= 2, "Read `clock()` twice: the check can only see that clock.")
-    case.expect(isinstance(run.value, Real), "Return the difference of two readings, in seconds.")
-    (launched_before, done_before), (launched, done) = readings[-2:]
+    case.expect(
+        len(readings) >= 2, "Read `clock()` twice: the check can only see that clock.", "wrong-call"
+    )
+    case.expect(
+        isinstance(run.value, Real),
+        "Return the difference of two readings, in seconds.",
+        "wrong-return",
+        run.ended,
+    )
+    is_right = math.isclose(run.value, kernel_seconds, rel_tol=1e-3)
+    start, stop = timed_interval(readings, is_right)
     said = f"Your timer says {run.value:.4g} s for a kernel of {kernel_seconds:.4g} s."
     with case.part("The kernel is in the time"):
-        case.expect(launched > launched_before, f"{said} No launch lies between the readings.")
         case.expect(
-            done == launched,
+            stop.launched > start.launched,
+            f"{said} No launch lies between the readings.",
+            "no-launch",
+            stop.line,
+        )
+        case.expect(
+            stop.done == stop.launched,
             f"{said} The clock stopped while the kernel was still in the queue. Wait first.",
             "timed-without-waiting",
+            stop.line,
         )
     with case.part("Nothing else is", needs="The kernel is in the time"):
         case.expect(
-            launched_before,
+            start.launched,
             f"{said} It includes {compile_seconds:.4g} s of compiling. Launch once beforehand.",
             "no-warm-up",
+            start.line,
         )
         case.expect(
-            done_before == launched_before,
+            start.done == start.launched,
             f"{said} The warm-up was still running when the clock started. Wait for it.",
             "timed-without-waiting",
+            start.line,
         )
-        case.expect(math.isclose(run.value, kernel_seconds, rel_tol=1e-3), said)
+        case.expect(is_right, said, "wrong-interval", run.ended)
 
 
 @exercise(
@@ -178,19 +219,34 @@ def outcome(case, outcome):
         case.expect(
             type(run.error).__name__ != "CudaError",
             "`cuda_check` raised the error. Return the code to the caller instead.",
+            "exception",
+            run.raised_at,
         )
         code = run.value
-        case.expect(run.launches, "`launch()` was never called.")
-        case.expect(not isinstance(code, str), "Return the code itself, and not its `.name`.")
+        case.expect(run.launches, "`launch()` was never called.", "no-launch")
+        case.expect(
+            not isinstance(code, str),
+            "Return the code itself, and not its `.name`.",
+            "wrong-return",
+            run.ended,
+        )
         case.expect(
             hasattr(code, "name"),
             f"Return the code itself, not a `{type(code).__name__}`."
             " A runtime call gives a tuple, whose first item is the code.",
+            "wrong-return",
+            run.ended,
         )
         case.expect(
             code.name != "cudaSuccess" or expected == "cudaSuccess",
             "You return `cudaSuccess` for a kernel that writes to a wild address."
             " That code was read before the kernel had run.",
             "unchecked-error",
+            next((e for e in reversed(run.events) if e.call.startswith("cuda")), run.ended),
         )
-        case.expect(code.name == expected, f"You return `{code.name}`, not `{expected}`.")
+        case.expect(
+            code.name == expected,
+            f"You return `{code.name}`, not `{expected}`.",
+            "wrong-values",
+            run.ended,
+        )

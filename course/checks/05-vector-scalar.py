@@ -2,6 +2,7 @@ import numpy as np
 
 from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import cuda_check, device_view
+from gpumem.host import site
 from gpumem.session import cuda, cudart
 from gpumem.trace.events import Launch
 
@@ -63,6 +64,8 @@ def scale(case, scale):
             "getitem(float32, " not in str(run.error),
             "The kernel indexes a number. `a` and `c` are arrays, but `b` is one number:"
             " write `b`, and not `b[i]`.",
+            "typing-error",
+            run.raised_at,
         )
         run.expect_no_error(ignore=("out-of-bounds", "race"))
         case.expect_equal(case.download(c_d, a.shape, a.dtype), a * b, "c")
@@ -105,16 +108,30 @@ def allocate(case, allocate):
         case.expect(
             isinstance(pair, tuple | list) and len(pair) == 2,
             "Return both addresses: `return a_d, c_d`.",
+            "wrong-return",
+            run.ended,
         )
         for name, address in zip(("a_d", "c_d"), pair, strict=True):
             case.expect(
                 not isinstance(address, tuple),
                 f"`{name}` is the whole `(error, address)` tuple. `cuda_check` unwraps it.",
+                "wrong-return",
+                run.ended,
             )
             case.download(address, case.given, np.float32)
         case.expect(
             abs(pair[0] - pair[1]) >= need,
             "`a_d` and `c_d` name the same memory. Call `cudaMalloc` once for each.",
+            "wrong-return",
+            run.ended,
+        )
+        starts = [event.address for event in run.allocations]
+        case.expect(
+            all(address in starts for address in pair),
+            "Return the addresses of two blocks, each from a `cudaMalloc` of its own, so that"
+            " each can be freed.",
+            "wrong-return",
+            run.ended,
         )
         run.expect_no_leak(keep=pair)
         taken = sum(block.size for block in run.allocations)
@@ -122,26 +139,22 @@ def allocate(case, allocate):
             taken <= 2 * need,
             f"You allocated {taken:,} bytes, and the two arrays need {2 * need:,}."
             " A float32 takes 4.",
+            "block-too-large",
+            max(run.allocations, key=lambda event: event.size),
         )
         case.praise(f"Each holds {need:,} bytes.")
 
 
-def expect_whole_copy(case, run, direction, array, name):
-    """Say how a copy of `array` fell short, in the units that its author mixed up."""
+def expect_own_copy(case, run, direction, array, name):
     run.expect_no_error()
     run.expect_manual_memory()
-    moved = run.bytes_moved(direction)
     case.expect(
-        moved or not run.copies,
+        run.bytes_moved(direction) or not run.bytes_moved(),
         "The copy went the other way. The destination comes first, and then the source.",
         "wrong-direction",
+        run.last_copy(),
     )
-    case.expect(
-        moved >= array.nbytes,
-        f"{moved // array.itemsize:,} of {array.size:,} elements arrived."
-        f" You copy {moved:,} bytes; `{name}` holds {array.nbytes:,}.",
-        "partial-copy",
-    )
+    run.expect_whole_copy(direction, array, f"`{name}`")
 
 
 @exercise(
@@ -159,8 +172,8 @@ def copy_in(case, copy_in):
     sent, a_d = a.copy(), case.allocate(a.nbytes)
     run = case.run(copy_in, a_d, a)
     with case.part("Every element arrives"):
-        expect_whole_copy(case, run, "HtoD", a, "a")
-        case.expect_equal(case.download(a_d, a.shape, a.dtype), sent, "a_d")
+        expect_own_copy(case, run, "HtoD", a, "a")
+        case.expect_equal(case.download(a_d, a.shape, a.dtype), sent, "a_d", at=run.last_copy())
         case.praise(f"All {a.nbytes:,} bytes arrived.")
 
 
@@ -181,29 +194,38 @@ def launch(case, launch):
         "TypingError" not in type(run.error).__name__,
         "The kernel could not use those arguments. It takes an array, a number and an array,"
         " and an address becomes an array through `device_view(a_d, n, np.float32)`.",
+        "typing-error",
+        run.raised_at,
     )
     case.expect(
         all(isinstance(size, int) for size in watched.sizes),
         "The numbers of blocks and threads must be `int`. `//` gives one, where `/` and `np.ceil`"
         " give floats; `int(...)` converts NumPy's numbers.",
         "bad-launch",
+        run.raised_at,
     )
-    for view in (argument for event in run.launches for argument in event.arguments):
+    views = [(event, view) for event in run.launches for view in event.arguments]
+    for event, view in views:
         case.expect(
             view.dtype == "float32",
             f"Your view of `{view.name}` is {view.dtype}, but the block holds float32.",
             "type-mismatch",
+            event,
         )
         case.expect(
             (view.name, view.address) != ("a", c_d),
             "The kernel is given `c_d` as its input. The order is `kernel(a, b, c)`.",
+            "wrong-call",
+            event,
         )
     run.expect_no_error()
-    case.expect(run.launches, "No kernel was launched. Write `kernel[blocks, threads](...)`.")
+    case.expect(
+        run.launches, "No kernel was launched. Write `kernel[blocks, threads](...)`.", "no-launch"
+    )
     c = case.download(c_d, a.shape, a.dtype)
     with case.part("The kernel runs on the device blocks"):
         run.expect_no_finding("hidden-copy")
-        case.expect_equal(c[0], a[0] * b, "c[0]")
+        case.expect_equal(c[0], a[0] * b, "c[0]", at=run.launches[-1])
     with case.part("Every element is computed", needs="The kernel runs on the device blocks"):
         blocks, threads = run.launches[-1].grid[0], run.launches[-1].block[0]
         case.expect(
@@ -211,8 +233,9 @@ def launch(case, launch):
             f"`[{blocks}, {threads}]` computes {blocks * threads:,} of {a.size:,} elements."
             " Each thread does one, so launch enough blocks for all of them, rounding up.",
             "too-few-threads",
+            run.launches[-1],
         )
-        case.expect_equal(c, a * b, "c")
+        case.expect_equal(c, a * b, "c", at=run.launches[-1])
         case.praise(f"{blocks:,} blocks of {threads:,} threads cover {a.size:,} elements.")
 
 
@@ -237,17 +260,20 @@ def copy_back(case, copy_back):
     run = case.run(launch_then_copy_back)
     with case.part("The whole result comes back"):
         returned = c.copy()
-        expect_whole_copy(case, run, "DtoH", c, "c")
+        expect_own_copy(case, run, "DtoH", c, "c")
         case.expect(
             returned.any(),
             "The copy went to another array, and the caller's `c` is unchanged."
             " Copy to `c.ctypes.data`, without assigning to `c`.",
+            "no-copy-back",
+            run.last_copy(),
         )
-        case.expect_equal(returned, a * b, "c")
+        case.expect_equal(returned, a * b, "c", at=run.last_copy())
         case.expect(
             c_d not in [free.address for free in run.frees],
             "Leave `c_d` allocated: its owner frees it later, and would then free it twice.",
             "bad-free",
+            next(iter(run.frees), None),
         )
         case.praise(f"All {c.nbytes:,} bytes came back.")
 
@@ -266,19 +292,23 @@ def copy_back(case, copy_back):
 def compute(case, compute):
     a, b, a_d, c_d = scale_problem(case)
     c = np.zeros_like(a)
-    called, finished = [], []
+    called, finished, lines = [], [], {}
+
+    def note(name):
+        called.append(name)
+        lines[name] = site.here()
 
     def start():
-        called.append("start")
+        note("start")
         start_scale(a_d, b, c_d, a.size)
 
     def fetch():
-        called.append("fetch")
+        note("fetch")
         to_host = cudart.cudaMemcpyKind.cudaMemcpyDeviceToHost
         cuda_check(cudart.cudaMemcpy(c.ctypes.data, c_d, c.nbytes, to_host))
 
     def announce():
-        called.append("announce")
+        note("announce")
         launches = case.gpu.trace.of(Launch)
         finished.append(any(event.outcome and event.outcome.done for event in launches))
 
@@ -288,13 +318,20 @@ def compute(case, compute):
         case.expect(
             sorted(called) == ["announce", "fetch", "start"],
             f"Call each of the three once. You called: {', '.join(called) or 'none'}.",
+            "wrong-call",
         )
-        case.expect(called[0] == "start", f"`{called[0]}()` comes before the kernel is launched.")
+        case.expect(
+            called[0] == "start",
+            f"`{called[0]}()` comes before the kernel is launched.",
+            "wrong-order",
+            lines[called[0]],
+        )
         case.expect(
             finished[0],
             "`announce()` ran while the kernel was still in the queue."
             " Nothing between `start()` and `announce()` waits for the device.",
             "missing-wait",
+            lines["announce"],
         )
 
 
@@ -320,13 +357,14 @@ def release(case, release):
                 f"The {case.given:,} bytes at `{name}` are still allocated."
                 " Only `cudaFree` gives them back.",
                 "leak",
+                run.ended,
             )
 
 
 def expect_a_launch(case, run):
     if not run.launches:
         run.expect_no_error()
-        case.fail("No kernel was launched, so no data had to move.")
+        case.fail("No kernel was launched, so no data had to move.", "no-launch")
 
 
 @exercise(
@@ -347,7 +385,9 @@ def expect_a_launch(case, run):
 def square_plus(case, square_plus):
     a, b = case.random(case.given, "float64"), case.rng.uniform(2, 3)
     expected = a * a + b
-    run = case.run(square_plus, a, b)
+    given = a.copy()
+    case.follow(a)
+    run = case.run(square_plus, given, b)
     with case.part("Your kernel computes the result"):
         c = run.value
         run.expect_no_error(ignore=("out-of-bounds",))
@@ -356,12 +396,15 @@ def square_plus(case, square_plus):
             not run.launches or run.bytes_moved("DtoH") or np.allclose(c, expected),
             "The result is still on the device: nothing is copied back after the launch.",
             "no-copy-back",
+            run.ended,
         )
         case.expect_equal(c, expected, "c", rtol=1e-12)
-        run.expect_computed_by_kernel(c)
+        run.expect_computed_by_kernel(np.asarray(c))
+        run.expect_new_array(given, "a")
     with case.part("You move the data yourself"):
         run.expect_manual_memory()
         expect_a_launch(case, run)
+        run.expect_input_on_device()
     with case.part("No thread overruns"):
         run.expect_computed_by_kernel()
         run.expect_no_finding("out-of-bounds")

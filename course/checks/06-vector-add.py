@@ -23,6 +23,7 @@ def number(case, run, meaning):
         isinstance(value, numbers.Real) and math.isfinite(value),
         f"Return {meaning} as one number. Your function gave `{value!r:.60}`.",
         "wrong-type",
+        run.ended,
     )
     return value
 
@@ -49,36 +50,48 @@ UNIT_SLIPS = {
     1e6: "That is in bytes a millisecond.",
     1e9 / 2**30: "That is in GiB/s. A GB is 10⁹ bytes, as on the data sheet.",
 }
+UNIT = "The unit is GB/s"
+
+
+def is_rounded(got, exact):
+    """Whether `got` is `exact`, perhaps to only a few decimals."""
+    roundings = [exact, *(round(exact, decimals) for decimals in range(7))]
+    return any(math.isclose(got, value, rel_tol=0.005) for value in roundings)
 
 
 @exercise(
     points=2,
     form="write",
-    parts={"Every byte is counted": 1, "The unit is GB/s": 1},
-    visible=[(100_000_000, 0.5), (3_000_000, 2400.0)],
+    parts={"Every byte is counted": 1, UNIT: 1},
+    visible=[(100_000_000, 0.5), (100_000_000, 2400.0)],
     hidden=[(12_345_679, 0.0731)],
     explanation="Two reads and a write of 4 bytes make 12 bytes an element. "
     "The data sheet counts in the same way, so you can set your figure against it.",
 )
 def gb_per_second(case, gb_per_second):
     n, milliseconds = case.given
-    got = number(case, case.run(gb_per_second, n, milliseconds), "the bandwidth")
-    ratio = got / (12 * n / milliseconds / 1e6)
+    run = case.run(gb_per_second, n, milliseconds)
+    got, true = number(case, run, "the bandwidth"), 12 * n / milliseconds / 1e6
+    gave = f"For {n:,} elements in {milliseconds:g} ms you get {got:,.4g}."
+    if got == 0 and true < 1:
+        with case.part(UNIT):
+            case.fail(f"{gave} Keep the fraction: a launch can be that slow.", "rounded", run.ended)
+        return
     slips = [
         (counted, unit)
-        for counted in (1, *BYTE_SLIPS)
         for unit in (1, *UNIT_SLIPS)
-        if math.isclose(ratio, counted * unit, rel_tol=0.005)
+        for counted in (1, *BYTE_SLIPS)
+        if is_rounded(got, true * counted * unit)
     ]
-    gave = f"For {n:,} elements in {milliseconds:g} ms you get {got:,.4g}."
-    case.expect(
-        slips, f"{gave} Bandwidth is the bytes moved, divided by the time.", "wrong-formula"
-    )
-    counted, unit = slips[0]
+    advice = "Bandwidth is the bytes moved, divided by the time."
+    case.expect(slips, f"{gave} {advice}", "wrong-formula", run.ended)
+    counted, unit = min(slips, key=lambda slip: (slip[0] != 1) + (slip[1] != 1))
     with case.part("Every byte is counted"):
-        case.expect(counted == 1, f"{gave} {BYTE_SLIPS.get(counted)}", "miscounted-bytes")
-    with case.part("The unit is GB/s"):
-        case.expect(unit == 1, f"{gave} {UNIT_SLIPS.get(unit)}", "wrong-unit")
+        case.expect(
+            counted == 1, f"{gave} {BYTE_SLIPS.get(counted)}", "miscounted-bytes", run.ended
+        )
+    with case.part(UNIT):
+        case.expect(unit == 1, f"{gave} {UNIT_SLIPS.get(unit)}", "wrong-unit", run.ended)
 
 
 @exercise(
@@ -103,7 +116,7 @@ def count_wrong(case, count_wrong):
         run.expect_no_error()
         run.expect_no_finding("partial-copy")
         case.expect(
-            run.bytes_moved("DtoH"),
+            run.bytes_moved("DtoH") or run.looks,
             "Nothing was copied back, so `c_d` was never read.",
             "no-copy-back",
         )
@@ -111,7 +124,7 @@ def count_wrong(case, count_wrong):
         said = f"{missing:,} of {n:,} elements are wrong, but you count {got:,}."
         if np.isnan(stale) and got == missing // 2:
             said += " Some hold NaN, which is neither above nor below any tolerance."
-        case.expect(got == missing, said, "wrong-count")
+        case.expect(got == missing, said, "wrong-count", run.ended)
 
 
 WAITS = "It waits for the kernel"
@@ -145,6 +158,7 @@ def time_launch(case, time_launch):
             "Nothing waits for the last launch, so the time is read before the device is done."
             " Record the second event after the launch, and wait for that event.",
             "timed-without-waiting",
+            last,
         )
         run.expect_no_error()
         run.expect_no_finding("timed-without-waiting")
@@ -153,24 +167,27 @@ def time_launch(case, time_launch):
             len(records) >= 2,
             "A host clock counts Python's time too. Record an event on each side of the launch.",
             "host-clock",
+            last,
         )
         case.expect(
             (last.grid[0], last.block[0]) == (blocks, threads),
             f"You were to time {blocks}×{threads}, but launched {last.grid[0]}×{last.block[0]}.",
             "wrong-configuration",
+            last,
         )
         got = number(case, run, "the milliseconds")
         true = 1e3 * (last.outcome.end - last.outcome.start)
-        cause = "Only the one launch belongs between the two events."
+        cause, line = "Only the one launch belongs between the two events.", last
         if not true / 100 < got < true * 100:
-            cause = "`cudaEventElapsedTime` gives milliseconds already."
+            cause, line = "`cudaEventElapsedTime` gives milliseconds already.", run.ended
         if abs(got) < true / 100 and not any(r.number < last.number for r in records[:-1]):
-            cause = "The launch belongs between the two events."
+            cause, line = "The launch belongs between the two events.", last
         slack = 0.1 * true + 4e3 * case.gpu.device.card.launch_seconds
         case.expect(
             abs(got - true) <= slack,
             f"One launch takes {true:.3g} ms (modelled), but you return {got:.3g}. {cause}",
             "wrong-interval",
+            line,
         )
     with case.part(WARM, needs=WAITS):
         timed = [r for r in records if r.number < last.number]
@@ -179,6 +196,7 @@ def time_launch(case, time_launch):
             "The first launch is inside the timing, and it compiles the kernel."
             " Launch once before the first event.",
             "no-warm-up",
+            launches[0],
         )
 
 
@@ -186,7 +204,7 @@ def _waited_for(launch, run):
     later = run.events[run.events.index(launch) :]
     marks = {event.cuda_event for event in later if isinstance(event, RecordEvent)}
     waits = [wait for wait in run.waits if wait in later]
-    copied = any(copy in later and run.direction(copy) == "DtoH" for copy in run.copies)
+    copied = any(copy in later and run.direction(copy) == "DtoH" for copy in run.copies + run.looks)
     return copied or any(wait.cuda_event is None or wait.cuda_event in marks for wait in waits)
 
 
@@ -210,9 +228,9 @@ def choose_configuration(case, choose_configuration):
     if n < 10**7:
         # So few elements take no time at any configuration, but the launch must start.
         with case.part(VALID):
-            _configuration(case, run.value, n, card)
+            _configuration(case, run, n, card)
         return
-    blocks, threads = _configuration(case, run.value, n, card)
+    blocks, threads = _configuration(case, run, n, card)
     with case.part(VALID):
         case.praise(f"For {n:,} elements you launch {blocks}×{threads}.")
 
@@ -234,21 +252,27 @@ def choose_configuration(case, choose_configuration):
             # In whole tenths, so that a grade does not hang on the model's last digit.
             tenths = math.floor(10 * share / FULL_MARKS)
             case.credit(
-                tenths / 10, f"{result} {_advice(n, blocks, threads, card)}", "slow-configuration"
+                tenths / 10,
+                f"{result} {_advice(n, blocks, threads, card)}",
+                "slow-configuration",
+                run.ended,
             )
 
 
-def _configuration(case, value, n, card):
+def _configuration(case, run, n, card):
+    value = run.value
     gave = f"For n = {n:,} you return `{value!r:.60}`."
     case.expect(
         isinstance(value, tuple | list) and len(value) == 2,
         f"{gave} Return `(blocks, threads)`.",
         "wrong-type",
+        run.ended,
     )
     case.expect(
         all(isinstance(count, numbers.Integral) for count in value),
         f"{gave} Both must be whole numbers: `//` gives one, and `/` does not.",
         "bad-launch",
+        run.ended,
     )
     blocks, threads = map(int, value)
     limit = card.properties["maxThreadsPerBlock"]
@@ -256,13 +280,17 @@ def _configuration(case, value, n, card):
         min(blocks, threads) > 0,
         f"{gave} A launch needs at least one block and one thread: round up.",
         "bad-launch",
+        run.ended,
     )
     case.expect(
         threads <= limit,
         f"{gave} A block holds at most {limit:,} threads. Are the two swapped?",
         "bad-launch",
+        run.ended,
     )
-    case.expect(blocks < 2**31, f"{gave} A grid holds fewer than 2³¹ blocks.", "bad-launch")
+    case.expect(
+        blocks < 2**31, f"{gave} A grid holds fewer than 2³¹ blocks.", "bad-launch", run.ended
+    )
     return blocks, threads
 
 
@@ -290,7 +318,7 @@ OVERLAPPED = "Two elements are in flight"
 @exercise(
     points=4,
     form="write",
-    parts={RIGHT: 2, COALESCED: 1, OVERLAPPED: 1},
+    parts={RIGHT: 1, OVERLAPPED: 2, COALESCED: 1},
     visible=[(10_000, 3, 64), (101, 4, 64)],
     hidden=[(100_003, 7, 96), (1, 1, 1), (513, 2, 128)],
     explanation="Each thread now waits once for two elements, as if there were twice the threads. "
@@ -308,20 +336,20 @@ def add_two(case, add_two):
     launch = next(event for event in run.events if isinstance(event, Launch))
     traffic = launch.report.traffic
     pattern = read_pattern(traffic)
-    with case.part(COALESCED, needs=RIGHT):
-        waste = (pattern.fresh_bytes + pattern.repeat_bytes) / max(12 * n, 1)
-        case.expect(
-            waste < 1.5,
-            f"A warp asks for {waste:.1f} times the bytes that it needs. In each access,"
-            " neighbouring threads should take neighbouring elements.",
-            "uncoalesced",
-        )
     with case.part(OVERLAPPED, needs=RIGHT):
         case.expect(
             pattern.rounds < 0.75 * n,
             "Each thread still waits for memory once for each element."
             " Load all four inputs before the first store.",
             "too-little-in-flight",
+        )
+    with case.part(COALESCED, needs=OVERLAPPED):
+        waste = (pattern.fresh_bytes + pattern.repeat_bytes) / max(12 * n, 1)
+        case.expect(
+            waste < 1.5,
+            f"A warp asks for {waste:.1f} times the bytes that it needs. In each access,"
+            " neighbouring threads should take neighbouring elements.",
+            "uncoalesced",
         )
 
 

@@ -20,28 +20,20 @@ CALLS = (Allocate, Copy, Launch, Wait, Free)
 )
 def counts(case, doubled):
     a = case.random(case.given)
-    run = case.run(doubled, a.copy())
+    given = a.copy()
+    case.follow(a)
+    run = case.run(doubled, given)
     with case.part("The input fits on the device"):
         run.expect_no_error()
         run.expect_manual_memory()
-        sent = run.bytes_moved("HtoD")
-        case.expect(
-            sent >= a.nbytes,
-            f"Only {sent:,} bytes go to the device, but `a` holds {a.nbytes:,}. "
-            "Make the block bigger, not the copy smaller.",
-            "partial-copy",
-        )
+        run.expect_whole_copy("HtoD", a, "`a`")
+        run.expect_input_on_device()
         case.praise(f"All {a.nbytes:,} bytes arrived.")
     with case.part("The whole answer comes back", needs="The input fits on the device"):
-        case.expect(run.error is None, "The function stopped before it got this far.")
-        if (fetched := run.bytes_moved("DtoH")) < a.nbytes:
-            case.fail(
-                f"{fetched // a.itemsize:,} of {a.size:,} elements came back. The copy moves "
-                f"{fetched:,} bytes, but the result holds {a.nbytes:,}.",
-                "partial-copy",
-            )
+        run.expect_whole_copy("DtoH", a, "the result")
         case.expect_equal(run.value, 2 * a, "result")
         run.expect_computed_by_kernel(run.value)
+        run.expect_new_array(given, "a")
         run.expect_no_leak()
 
 
@@ -68,19 +60,23 @@ def types(case, upload_floats):
                 "The converted array has no name, so Python frees it before the copy starts. "
                 "Keep it in a variable.",
                 "use-after-free",
+                copy,
             )
             case.expect(
                 source.dtype in ("float32", "") or run.launches,
                 f"The bytes that you upload are {source.dtype}, and a copy does not convert "
                 "them. Read as float32, they are other numbers.",
                 "type-mismatch",
+                copy,
             )
         run.expect_no_error()
         run.expect_manual_memory()
         run.expect_no_finding("partial-copy")
         arrived = case.download(run.value, a.size, np.float32)
-        case.expect_equal(arrived, a.astype(np.float32), "a_d")
-        case.expect_equal(given, a, "a")
+        case.expect_equal(arrived, a.astype(np.float32), "a_d", at=run.last_copy())
+        case.expect(
+            np.array_equal(given, a), "`a` has changed. Leave it as it is.", "changed-input"
+        )
         run.expect_no_leak(keep=[run.value])
 
 
@@ -103,8 +99,12 @@ def neighbours(case, smooth):
     run = case.launch(smooth, (a.size + 7) // 8, 8, *views)
     with case.part("Every thread stays inside"):
         run.expect_no_error()
-        if a.size > 2:
-            run.expect_computed_by_kernel()
+        out = case.download(out_d, a.size, a.dtype)
+        case.expect(
+            a.size < 3 or np.any((out != 0)[1:-1] & (out != a)[1:-1]),
+            "No mean is taken any more. Keep it for the inner elements.",
+            "wrong-values",
+        )
     with case.part("The ends are copied and the rest are means", needs="Every thread stays inside"):
         out = case.download(out_d, a.size, a.dtype)
         case.expect(
@@ -113,6 +113,25 @@ def neighbours(case, smooth):
             "wrong-values",
         )
         case.expect_equal(out, expected, "out")
+
+
+def expect_counted_on_device(case, run, x):
+    run.expect_computed_by_kernel()
+    loads = sum(launch.report.traffic.loads for launch in run.launches if launch.report)
+    case.expect(
+        loads >= x.size,
+        f"The kernel makes {loads:,} reads, so it cannot have looked at {x.size:,} elements.",
+        "too-few-threads",
+        run.launches[-1],
+    )
+    # Of a few elements, a count may be as large as they are.
+    case.expect(
+        x.size < 100 or run.bytes_moved("DtoH") < x.size,
+        f"{run.bytes_moved('DtoH'):,} bytes come back, so the host does the counting."
+        " Let the kernel count, and copy back only the counter.",
+        "host-computed",
+        max(run.copies, key=lambda copy: copy.size, default=None),
+    )
 
 
 @exercise(
@@ -130,17 +149,15 @@ def races(case, count_positive):
     run = case.run(count_positive, case.upload(x), x.size)
     with case.part("No two threads race"):
         run.expect_no_finding("race", "barrier-divergence")
-        run.expect_computed_by_kernel()
+        expect_counted_on_device(case, run, x)
     with case.part("The counter starts at zero"):
         run.expect_no_finding("uninitialised-read")
-        run.expect_computed_by_kernel()
+        expect_counted_on_device(case, run, x)
     with case.part("The count is right"):
-        case.expect(
-            not any(finding.kind in ("race", "uninitialised-read") for finding in run.findings),
-            "The count cannot be trusted until both faults are mended.",
-        )
+        run.expect_no_finding("race", "uninitialised-read")
         run.expect_no_error()
         case.expect_equal(run.value, np.count_nonzero(x > 0), "count_positive(x_d, n)")
+        expect_counted_on_device(case, run, x)
         run.expect_no_leak()
 
 
@@ -157,15 +174,16 @@ def races(case, count_positive):
 def lifetimes(case, double_each):
     before = [case.random(size) for size in case.given]
     arrays = [a.copy() for a in before]
+    case.follow(*before)
     run = case.run(double_each, arrays)
     with case.part("Every array is doubled"):
         run.expect_no_error()
         run.expect_manual_memory()
+        run.expect_no_finding("partial-copy")
         for k, a in enumerate(before):
             case.expect_equal(arrays[k], 2 * a, f"arrays[{k}]")
             run.expect_computed_by_kernel(arrays[k])
     with case.part("Every block is freed", needs="Every array is doubled"):
-        case.expect(run.error is None, "The function stopped before it got this far.")
         run.expect_no_leak()
 
 
@@ -195,13 +213,13 @@ def expect_a_launch(case, run):
     """An exception before the launch is the cause, and whatever else is missing only its echo."""
     if not any(isinstance(event, Launch) for event in run.events):
         run.expect_no_error()
-        case.fail("No kernel was launched.")
+        case.fail("No kernel was launched.", "no-launch")
 
 
 def judge_error_checks(case, squares):
     for position in range(20):
         run, calls = run_with_a_failing_call(case, position, squares, case.random(20))
-        case.expect(calls, "Your function makes no CUDA call.")
+        case.expect(calls, "Your function makes no CUDA call.", "wrong-call")
         if position >= len(calls):
             expect_a_launch(case, run)
             return
@@ -210,9 +228,10 @@ def judge_error_checks(case, squares):
         failed = calls[position]
         case.expect(
             failed.error == SUCCESS or (run.error is not None and not went_on),
-            f"The check made `{failed.call}` on line {failed.site.line} fail, and your function "
+            f"The check made `{failed.call}` fail, and your function "
             "went on regardless. Look at the code that each call returns.",
             "unchecked-error",
+            failed,
         )
 
 
@@ -251,7 +270,9 @@ def five_faults(case, square, squares):
                 judge_error_checks(case, squares)
         return
     x = case.random(case.given)
-    run = case.run(squares, x.copy())
+    given = x.copy()
+    case.follow(x)
+    run = case.run(squares, given)
     with case.part(ON_DEVICE):
         run.expect_no_finding("host-pointer-in-kernel")
         run.expect_manual_memory()
@@ -262,19 +283,23 @@ def five_faults(case, square, squares):
             run.bytes_moved("HtoD"),
             "Nothing is ever copied to the device, so the kernel has no input.",
             "uninitialised-read",
+            run.launches[0] if run.launches else None,
         )
         # A missing guard has its own part.
         run.expect_no_error(ignore=["out-of-bounds"])
+        run.expect_no_finding("partial-copy")
         threads = sum(math.prod(launch.grid + launch.block) for launch in run.launches)
         if threads < x.size and np.shape(run.value) == x.shape:
             case.expect(
                 np.allclose(run.value[threads:], (x * x)[threads:]),
                 f"Only {threads:,} of {x.size:,} elements get a thread. "
                 "Work out the number of blocks from `n`.",
-                "wrong-values",
+                "too-few-threads",
+                run.launches[-1],
             )
         case.expect_equal(run.value, x * x, "y")
         run.expect_computed_by_kernel(run.value)
+        run.expect_new_array(given, "x")
     with case.part(FRUGAL, needs=ON_DEVICE):
         for direction, way, needed in (("DtoH", "back", "y"), ("HtoD", "up", "x")):
             moved = run.bytes_moved(direction)
@@ -283,8 +308,11 @@ def five_faults(case, square, squares):
                 f"{moved:,} bytes are copied {way}, but only the {x.nbytes:,} of `{needed}` need "
                 "to be. The kernel only reads `x`, and only writes `y`.",
                 "needless-copy",
+                next((copy for copy in run.copies if run.direction(copy) == direction), None),
             )
-        case.expect(run.bytes_moved("DtoH"), "This counts once the result comes back.")
+        case.expect(
+            run.bytes_moved("DtoH"), "This counts once the result comes back.", "no-copy-back"
+        )
         run.expect_no_leak()
 
 

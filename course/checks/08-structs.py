@@ -14,6 +14,22 @@ def upload_table(case, rows):
     return table, case.upload(table)
 
 
+def expect_whole_table(case, run, table_d, table):
+    """What a short upload leaves in the table is junk, and no mistake in an address."""
+    block = case.gpu.trace.memory().block_at(int(table_d))
+    start = int(table_d) - block.address
+    filled = block.written.count(start, start + table.nbytes)
+    if filled == table.nbytes or block.perhaps_written:
+        return
+    short = f"{filled // ROW.itemsize:,} of the table's {table.size:,} structs are written."
+    if run.launches:
+        case.fail(f"{short} Launch a thread for each.", "too-few-threads", run.launches[-1])
+    for copy in run.copies:
+        if copy.dst.address == table_d:
+            case.fail(f"{short} A copy counts bytes, and a struct takes 16.", "partial-copy", copy)
+    case.fail(f"{short} Upload the table too.", "uninitialised-read", block.allocated)
+
+
 def expect_device_addresses(case, table, rows):
     """Each struct has its row's length, and an address in a live device block with room for it."""
     memory = case.gpu.trace.memory()
@@ -30,10 +46,13 @@ def expect_device_addresses(case, table, rows):
             f"Struct {k} holds {address:#x}, which is no address in device memory.",
             "host-pointer-in-kernel",
         )
-        case.expect(not block.freed, f"Struct {k} points at a freed block.", "use-after-free")
+        case.expect(
+            not block.freed, f"Struct {k} points at a freed block.", "use-after-free", block.freed
+        )
         case.expect(
             length == rows[k].size,
             f"Struct {k} has length {length:,}, but its row has {rows[k].size:,} elements.",
+            "wrong-length",
         )
 
 
@@ -65,13 +84,18 @@ def to_vector(case, to_vector):
     run = case.run(to_vector, a)
     v = run.value
     case.expect(
-        hasattr(v, "elements") and hasattr(v, "length"), "Return a `Vector(elements, length)`."
+        hasattr(v, "elements") and hasattr(v, "length"),
+        "Return a `Vector(elements, length)`.",
+        "wrong-return",
+        run.ended,
     )
     with case.part("The elements are on the device"):
         case.expect(
             hasattr(v.elements, "__cuda_array_interface__"),
             f"`elements` is of type `{type(v.elements).__name__}`. "
             "A kernel needs a `device_view` of a device block there.",
+            "wrong-return",
+            run.ended,
         )
         run.expect_no_error()
         run.expect_manual_memory()
@@ -80,18 +104,22 @@ def to_vector(case, to_vector):
             f"The view should have {a.size:,} float32, "
             f"but has {v.elements.size:,} {v.elements.dtype}.",
             "type-mismatch",
+            run.ended,
         )
         case.expect(
             run.copies,
             "Nothing was copied to the block. Making a struct does not fill what it points to.",
             "uninitialised-read",
+            next(iter(run.allocations), None),
         )
-        run.expect_no_finding("partial-copy")
+        run.expect_whole_copy("HtoD", a, "`a`")
         address = v.elements.__cuda_array_interface__["data"][0]
-        case.expect_equal(case.download(address, a.size, a.dtype), a, "elements")
+        case.expect_equal(
+            case.download(address, a.size, a.dtype), a, "elements", at=run.last_copy()
+        )
         run.expect_no_leak(keep=[address])
     with case.part("The length counts elements"):
-        case.expect_equal(v.length, a.size, "length")
+        case.expect_equal(v.length, a.size, "length", at=run.ended)
 
 
 @exercise(
@@ -119,14 +147,25 @@ def set_row(case, set_row):
             f"Struct {k} now holds the row's first two floats in place of its address. "
             "A copy from `row_d` moves what is at that address.",
             "wrong-direction",
+            run.last_copy("DtoD"),
         )
         stored = int(found["elements"][k])
-        case.expect(stored == row_d, f"Struct {k} holds {stored:#x}, but `row_d` is {row_d:#x}.")
+        case.expect(
+            stored == row_d,
+            f"Struct {k} holds {stored:#x}, but `row_d` is {row_d:#x}.",
+            "wrong-values",
+            next(iter(run.copies), None),
+        )
         run.expect_no_error()
     with case.part("The rest of the table is right", needs="The struct holds the row's address"):
-        case.expect_equal(found["length"], table["length"], "length")
+        case.expect_equal(found["length"], table["length"], "length", at=run.last_copy())
         others = np.delete(found, k) == np.delete(table, k)
-        case.expect(others.all(), f"A struct other than struct {k} was changed.")
+        case.expect(
+            others.all(),
+            f"A struct other than struct {k} was changed.",
+            "wrong-offset",
+            run.last_copy(),
+        )
 
 
 POINTS_AT_DEVICE = "The table holds device addresses and lengths"
@@ -149,6 +188,7 @@ def deep_copy(case, deep_copy):
     run.expect_manual_memory()
     table = case.download(run.value, len(rows), ROW)
     with case.part(POINTS_AT_DEVICE):
+        expect_whole_table(case, run, run.value, table)
         expect_device_addresses(case, table, rows)
     with case.part("Each row arrives, in its own block"):
         addresses = table["elements"].tolist()
@@ -156,6 +196,7 @@ def deep_copy(case, deep_copy):
         case.expect(
             blocks.issuperset(addresses) and len(set(addresses)) == len(rows),
             "Each struct should point at the start of a block that was allocated for its row.",
+            "wrong-address",
         )
         run.expect_no_finding("partial-copy")
         for k, row in enumerate(rows):
@@ -185,9 +226,10 @@ def deep_free(case, deep_free):
             f"{left} of the {table.size} rows still have their blocks. "
             "`cudaFree` does not follow the pointers in a block.",
             "leak",
+            run.ended,
         )
     with case.part("The table is freed too"):
-        case.expect(table_d in freed, "The table's own block is never freed.", "leak")
+        case.expect(table_d in freed, "The table's own block is never freed.", "leak", run.ended)
 
 
 prediction(
@@ -235,6 +277,8 @@ def flat_copy(case, flat_copy):
     case.expect(
         isinstance(run.value, tuple | list) and len(run.value) == 2,
         "Return two addresses: `table_d, weights_d`.",
+        "wrong-return",
+        run.ended,
     )
     table_d, weights_d = run.value
     run.expect_manual_memory()
@@ -242,33 +286,47 @@ def flat_copy(case, flat_copy):
         case.expect(
             case.download(table_d, 2, np.float32).tobytes() != rows[0][:2].tobytes(),
             "The first address is that of the weights. Return `table_d` first.",
+            "wrong-return",
+            run.ended,
         )
         table = case.download(table_d, len(rows), ROW)
+        expect_whole_table(case, run, table_d, table)
+        run.expect_no_finding("partial-copy")
         expect_device_addresses(case, table, rows)
         block = case.gpu.trace.memory().block_at(int(weights_d))
-        case.expect(block, "`weights_d` is not an address in device memory.")
+        case.expect(
+            block, "`weights_d` is not an address in device memory.", "wrong-return", run.ended
+        )
         held = case.download(block.address, block.size, np.uint8).tobytes()
         for k, row in enumerate(rows):
             start = int(table["elements"][k]) - block.address
             case.expect(
-                0 <= start < block.size, f"Struct {k} points outside the block at `weights_d`."
+                0 <= start < block.size,
+                f"Struct {k} points outside the block at `weights_d`.",
+                "wrong-address",
             )
             actual = held.find(row.tobytes())
-            case.expect(actual >= 0, f"The elements of row {k} are not in the block.")
+            case.expect(
+                actual >= 0, f"The elements of row {k} are not in the block.", "wrong-values"
+            )
             case.expect(
                 held[start : start + row.nbytes] == row.tobytes(),
                 f"Struct {k} points {start:,} bytes into the block, but its row starts at byte "
                 f"{actual:,}. An address counts bytes, and a row starts where the last one ends.",
+                "wrong-offset",
             )
     with case.part("The calls are within the budget", needs=FLAT):
         for what, allowed in BUDGET.items():
-            made = len(getattr(run, what))
+            calls = getattr(run, what)
+            made = len(calls)
             case.expect(
                 made <= allowed,
                 f"{made:,} {what} for {len(rows):,} rows; the budget is {allowed}. "
                 "Put the rows together on the host first.",
                 "many-small-calls",
+                calls[allowed] if made > allowed else None,
             )
         case.praise(f"{len(run.allocations)} allocations and {len(run.copies)} copies.")
     with case.part("No other block is left"):
+        case.expect(run.copies, "Nothing is copied to the device yet.", "uninitialised-read")
         run.expect_no_leak(keep=[table_d, weights_d])

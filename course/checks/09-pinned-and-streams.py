@@ -3,7 +3,7 @@ import numpy as np
 from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import cuda_check
 from gpumem.session import cuda, cudart
-from gpumem.trace.events import DEFAULT_STREAM, Free
+from gpumem.trace.events import DEFAULT_STREAM, Free, StreamWaitsForEvent
 
 
 def pinned(values):
@@ -16,15 +16,11 @@ def new_stream():
     return cuda_check(cudart.cudaStreamCreate())
 
 
-def host_waits(case, run):
-    memory = case.gpu.trace.memory()
-    return [event for event in run.events if memory.host_waits(event)]
-
-
-def waits_after_the_last_copy(case, run):
+def expect_a_last_wait(case, run, message):
     """`cudaFree` does not count: that it waits is no promise of CUDA's."""
-    last = max((copy.number for copy in run.copies), default=0)
-    return any(e.number >= last and not isinstance(e, Free) for e in host_waits(case, run))
+    last = run.last_copy()
+    after = [event for event in run.host_waits if last is None or event.number >= last.number]
+    case.expect(any(not isinstance(event, Free) for event in after), message, "missing-wait", last)
 
 
 prediction(
@@ -52,8 +48,8 @@ prediction(
 )
 def read_early(case, largest):
     a = case.random(case.given)
-    stream = new_stream()
-    run = case.run(largest, case.upload(a), pinned(np.zeros_like(a)), stream)
+    buffer, stream = pinned(np.zeros_like(a)), new_stream()
+    run = case.run(largest, case.upload(a), buffer, stream)
     with case.part("The result is read after it arrives"):
         value = run.value
         run.expect_no_error()
@@ -61,14 +57,20 @@ def read_early(case, largest):
             value != 0,
             "You return 0, which is what `buffer` held before: the copy was still in its queue.",
             "missing-wait",
+            run.ended,
         )
-        case.expect_equal(value, a.max(), "largest(...)")
+        run.expect_whole_copy("DtoH", a, "`buffer`")
+        case.expect_equal(value, a.max(), "largest(...)", at=run.ended)
+        case.expect_equal(np.sort(buffer), np.sort(a), "buffer", at=run.last_copy())
     with case.part("Only this stream is waited for", needs="The result is read after it arrives"):
-        for event in host_waits(case, run):
+        # A look is free, unless it is all that waits.
+        for event in run.host_waits or run.looks:
             case.expect(
                 getattr(event, "cuda_event", None) is not None
                 or getattr(event, "stream", None) == int(stream),
-                f"`{event.call}` on line {event.site.line} waits for the other streams too.",
+                "This call waits for the other streams too.",
+                "needless-wait",
+                event,
             )
 
 
@@ -88,22 +90,28 @@ def reuse_early(case, send):
     run = case.run(send, list(batches), buffer, all_d, stream)
     with case.part("Every batch arrives"):
         run.expect_no_error()
-        case.expect_equal(case.download(all_d, batches.shape, batches.dtype), batches, "all_d")
+        run.expect_whole_copy("HtoD", batches, "`batches`")
+        arrived = case.download(all_d, batches.shape, batches.dtype)
+        case.expect_equal(arrived, batches, "all_d", at=run.last_copy())
     with case.part("Each is sent from the buffer, in the stream", needs="Every batch arrives"):
         for copy in run.copies:
             case.expect(
                 0 <= copy.src.address - buffer.ctypes.data < buffer.nbytes,
-                f"The copy on line {copy.site.line} does not read from the pinned `buffer`.",
+                "This copy does not read from the pinned `buffer`.",
+                "wrong-call",
+                copy,
             )
             case.expect(
                 copy.asynchronous and copy.stream == int(stream),
-                f"The copy on line {copy.site.line} is not queued in `stream`, so it holds up "
+                "This copy is not queued in `stream`, so it holds up "
                 "other streams. Keep `cudaMemcpyAsync`.",
+                "wrong-stream",
+                copy,
             )
-        case.expect(
-            waits_after_the_last_copy(case, run),
+        expect_a_last_wait(
+            case,
+            run,
             "The last copy may still be reading `buffer` when you return. Wait for it too.",
-            "missing-wait",
         )
 
 
@@ -124,22 +132,31 @@ def hand_over(case, upload_and_double):
     a = case.random(case.given)
     source, a_d = pinned(a), case.upload(np.zeros_like(a))
     copying, computing = new_stream(), new_stream()
+    case.follow(a)
     run = case.run(upload_and_double, source, a_d, copying, computing)
     with case.part(ORDERED):
         run.expect_no_error()
+        run.expect_whole_copy("HtoD", a, "`a`")
         run.expect_computed_by_kernel()
         case.expect_equal(case.download(a_d, a.size, a.dtype), 2 * a, "a_d")
     with case.part("Each keeps its stream, and the host never waits", needs=ORDERED):
-        for event in host_waits(case, run):
+        # A look is free, unless it is what holds the kernel back.
+        early_looks = [look for look in run.looks if look.number < run.launches[-1].number]
+        ordered = any(isinstance(event, StreamWaitsForEvent) for event in run.events)
+        for event in run.host_waits + ([] if ordered else early_looks):
             case.fail(
-                f"`{event.call}` on line {event.site.line} makes the host wait. "
-                "Let the stream do the waiting."
+                "This call makes the host wait. Let the stream do the waiting.",
+                "needless-wait",
+                event,
             )
-        case.expect(
-            all(copy.stream == int(copying) for copy in run.copies)
-            and all(launch.stream == int(computing) for launch in run.launches),
-            "The upload belongs in `copying`, and the kernel in `computing`.",
-        )
+        for calls, stream in ((run.copies, copying), (run.launches, computing)):
+            for call in calls:
+                case.expect(
+                    call.stream == int(stream),
+                    "The upload belongs in `copying`, and the kernel in `computing`.",
+                    "wrong-stream",
+                    call,
+                )
 
 
 TIMED_SIZE = 4_000_000
@@ -148,13 +165,15 @@ ENOUGH_CHUNKS = 6
 DOUBLED = "Every element is doubled"
 
 
-def judge_overlap(case, run, nbytes):
+def judge_overlap(case, run, a):
     card = case.gpu.device.card
     work = [*run.copies, *run.launches]
-    case.expect(work, "Nothing ran on the device.")
+    run.expect_no_error()
+    expect_both_ways(run, a)
+    run.expect_computed_by_kernel()
     taken = max(w.outcome.end for w in work) - min(w.outcome.start for w in work)
     # Doubling reads and writes each byte once, as a copy within the device does.
-    serial = sum(card.copy_seconds(nbytes, way, pinned=True) for way in ("h2d", "d2d", "d2h"))
+    serial = sum(card.copy_seconds(a.nbytes, way, pinned=True) for way in ("h2d", "d2d", "d2h"))
     report = (
         f"{taken * 1e6:,.0f} µs, or {taken / serial:.0%} of the {serial * 1e6:,.0f} µs in one "
         f"piece (modelled, {card.name})."
@@ -165,18 +184,55 @@ def judge_overlap(case, run, nbytes):
         case.praise(report)
         return
     if len({w.stream for w in work}) < 2:
-        case.fail(f"{report} All the work is in one stream, so it runs in single file.")
-    if any(w.stream == DEFAULT_STREAM for w in work):
-        case.fail(f"{report} Some work is in the default stream, which waits for all the others.")
+        message = f"{report} All the work is in one stream, so it runs in single file."
+        case.fail(message, "wrong-stream", work[0])
+    for call in work:
+        case.expect(
+            call.stream != DEFAULT_STREAM,
+            f"{report} Some work is in the default stream, which waits for all the others.",
+            "wrong-stream",
+            call,
+        )
+    advice, culprit = why_slow(run, work)
+    message = f"{report} The target is {TARGET:.0%}. {advice}."
+    case.credit(0.5 if taken < serial else 0, message, "no-overlap", culprit)
+
+
+def why_slow(run, work):
+    """What to change first, and the call that it concerns."""
     first, last = min(w.number for w in work), max(w.number for w in work)
-    early = next((e for e in host_waits(case, run) if first <= e.number < last), None)
-    if early:
-        advice = f"`{early.call}` on line {early.site.line} waits before all the work is queued"
-    elif len(run.launches) > ENOUGH_CHUNKS:
-        advice = "Use fewer chunks: each call has a fixed cost"
-    else:
-        advice = "Use more chunks, of equal size, with a stream for each"
-    case.credit(0.5 if taken < serial else 0, f"{report} The target is {TARGET:.0%}. {advice}.")
+    for event in run.host_waits + run.looks:
+        if first <= event.number < last:
+            return "This call waits before all the work is queued", event
+    uploads, downloads = (
+        [copy for copy in run.copies if run.direction(copy) == way] for way in ("HtoD", "DtoH")
+    )
+    chunks = len(run.launches)
+    if min(len(uploads), chunks, len(downloads)) == 1:
+        whole = min(uploads, run.launches, downloads, key=len)[0]
+        return "This call takes the whole array at once. Split it into chunks too", whole
+    for copy in uploads + downloads:
+        if not copy.asynchronous:
+            return f"`{copy.call}` is not queued in a stream. Use `cudaMemcpyAsync`", copy
+    ahead = sum(launch.number < downloads[0].number for launch in run.launches)
+    if ahead > 1 or uploads[1].number < run.launches[0].number:
+        return (
+            "The order of the calls holds it up: each takes the host time, so the first download "
+            "is queued late. Queue one chunk's upload, kernel and download before the next chunk's",
+            downloads[0],
+        )
+    if chunks > ENOUGH_CHUNKS:
+        return "Use fewer chunks: each call has a fixed cost", None
+    if len({launch.stream for launch in run.launches}) < chunks:
+        return "Chunks that share a stream wait for each other. Give each its own", None
+    if max(copy.size for copy in uploads) > 1.25 * min(copy.size for copy in uploads):
+        return "The largest chunk sets the pace. Use chunks of equal size", None
+    return "Use more chunks, with a stream for each", None
+
+
+def expect_both_ways(run, a):
+    for direction in ("HtoD", "DtoH"):
+        run.expect_whole_copy(direction, a, "`a`")
 
 
 @exercise(
@@ -192,23 +248,28 @@ def judge_overlap(case, run, nbytes):
 def pipeline(case, pipeline):
     before = case.random(case.given)
     a = pinned(before)
+    case.follow(before)
     run = case.run(pipeline, a)
     returned = np.array(a)
     with case.part(DOUBLED):
         run.expect_no_error()
         run.expect_manual_memory()
+        if run.copies and not np.array_equal(returned, 2 * before):
+            expect_both_ways(run, before)
         case.expect_equal(returned, 2 * before, "a")
         run.expect_computed_by_kernel(returned)
+        expect_both_ways(run, before)
     if case.given == TIMED_SIZE:
         with case.part("The pipeline is fast enough", needs=DOUBLED):
-            judge_overlap(case, run, a.nbytes)
+            judge_overlap(case, run, before)
     with case.part("Device memory is freed, after a wait"):
         run.expect_no_leak()
-        case.expect(
-            waits_after_the_last_copy(case, run),
+        case.expect(run.launches, "No kernel was launched.", "no-launch")
+        expect_a_last_wait(
+            case,
+            run,
             "Nothing but `cudaFree` waits for the last download, and CUDA does not promise that "
             "it will. Wait for the streams first.",
-            "missing-wait",
         )
 
 
@@ -252,12 +313,14 @@ def tile(case, download_tile):
                 run.value.dtype == image.dtype or np.array_equal(run.value, expected),
                 f"Your array is {run.value.dtype}, but the bytes that arrive are float32.",
                 "type-mismatch",
+                run.last_copy(),
             )
         case.expect(
             run.bytes_moved() != expected.size,
             f"{expected.size:,} bytes are moved for {expected.size:,} float32. "
             "The width of the copy counts bytes.",
             "partial-copy",
+            run.last_copy(),
         )
         corner_d = image_d + top * pitch + left * image.itemsize
         if len(run.copies) == 1 and not np.array_equal(run.value, expected):
@@ -266,17 +329,21 @@ def tile(case, download_tile):
                 start == corner_d,
                 f"The copy starts {start - image_d:,} bytes into the image, but the tile's corner "
                 f"is at {corner_d - image_d:,}. Count rows in pitches, and columns in bytes.",
+                "wrong-offset",
+                run.copies[0],
             )
-        case.expect_equal(run.value, expected, "tile")
+        case.expect_equal(run.value, expected, "tile", at=run.last_copy())
     with case.part("One copy moves only the tile", needs="The tile is right"):
         case.expect(
             len(run.copies) == 1,
             f"You make {len(run.copies):,} copies, and each has a fixed cost. "
             "One `cudaMemcpy2D` moves all the rows.",
             "many-small-calls",
+            run.last_copy(),
         )
         case.expect(
             run.bytes_moved() <= expected.nbytes,
             f"{run.bytes_moved():,} bytes are moved, but the tile holds {expected.nbytes:,}.",
             "needless-copy",
+            run.last_copy(),
         )

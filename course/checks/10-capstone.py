@@ -1,6 +1,9 @@
+from collections import Counter
+
 import numpy as np
 
 from gpumem.checks import exercise, ordering, prediction
+from gpumem.units import counted
 
 
 def history(u, steps):
@@ -24,9 +27,9 @@ def hot_spots(case, shape):
 def expect_field(case, run, given, fields):
     steps = len(fields) - 1
     run.expect_no_error()
-    run.expect_manual_memory()
+    run.expect_no_finding("partial-copy")
     result = run.value
-    if steps and isinstance(result, np.ndarray) and result.shape == given.shape:
+    if isinstance(result, np.ndarray) and result.shape == given.shape:
         for done, field in enumerate(fields[:-1]):
             case.expect(
                 not np.allclose(result, field, rtol=1e-5),
@@ -36,20 +39,35 @@ def expect_field(case, run, given, fields):
                     if 0 < done < steps - 1
                     else "Which block did the last step write?"
                 ),
+                "wrong-step",
+                run.last_copy("DtoH") if done == steps - 1 else next(iter(run.launches), None),
             )
     case.expect_equal(result, fields[-1], "result", rtol=1e-4)
-    case.expect(np.array_equal(given, fields[0]), "`u` was changed. Return a new array.")
-    if steps:
-        run.expect_computed_by_kernel(result)
+    case.expect(
+        np.array_equal(given, fields[0]), "`u` was changed. Return a new array.", "changed-input"
+    )
+    run.expect_computed_by_kernel(np.asarray(result))
+
+
+def expect_solved_on_device(run, fields):
+    """A wrong field is a slip with a part of its own. A right one must be the GPU's work."""
+    result = None if run.error else run.value
+    is_right = np.shape(result) == fields[-1].shape and np.allclose(result, fields[-1], rtol=1e-4)
+    run.expect_computed_by_kernel(np.asarray(result) if is_right else None)
 
 
 def expect_within(case, run, budget):
     moved = run.bytes_moved()
+    by_line = Counter()
+    for copy in run.copies:
+        if run.direction(copy) != "DtoD":
+            by_line[copy.site] += copy.size
     case.expect(
         moved <= budget,
         f"{moved:,} bytes are moved ({run.bytes_moved('HtoD'):,} up and "
         f"{run.bytes_moved('DtoH'):,} down); the budget is {budget:,}.",
         "needless-copy",
+        max(reversed(by_line), key=by_line.get, default=None),
     )
     case.praise(f"{moved:,} bytes moved, of {budget:,} allowed.")
 
@@ -85,12 +103,14 @@ FIELD = "The field is right"
 def right(case, solve_right):
     shape, steps = case.given
     u = hot_spots(case, shape)
-    given = u.copy()
+    given, fields = u.copy(), history(u, steps)
+    case.follow(u)
     run = case.run(solve_right, given, steps)
     with case.part(FIELD):
-        expect_field(case, run, given, history(u, steps))
+        expect_field(case, run, given, fields)
     with case.part("Every block is freed"):
         run.expect_no_leak()
+        expect_solved_on_device(run, fields)
 
 
 prediction(
@@ -121,10 +141,13 @@ ordering(
 )
 
 
+FREED = "Two allocations, both freed"
+
+
 @exercise(
     points=5,
     form="budget",
-    parts={FIELD: 2, "The bytes are within the budget": 2, "Two allocations, both freed": 1},
+    parts={FIELD: 2, "The bytes are within the budget": 2, FREED: 1},
     visible=[((64, 96), 40), ((20, 30), 3), ((20, 30), 0)],
     hidden=[((3, 3), 1), ((131, 45), 17), ((9, 257), 6)],
     explanation="The field crosses twice, however long the run. No wait is needed between steps "
@@ -133,22 +156,31 @@ ordering(
 def solve(case, solve):
     shape, steps = case.given
     u = hot_spots(case, shape)
-    given = u.copy()
+    given, fields = u.copy(), history(u, steps)
+    case.follow(u)
     run = case.run(solve, given, steps)
     with case.part(FIELD):
+        run.expect_no_error()
         if steps:
-            expect_field(case, run, given, history(u, steps))
+            run.expect_manual_memory()
+            expect_field(case, run, given, fields)
         else:
-            run.expect_no_error()
-            case.expect_equal(run.value, u, "result")
+            case.expect_equal(run.value, u, "result", at=run.last_copy())
+            run.expect_new_array(given, "u")
     if not steps:
+        with case.part(FREED):
+            if run.allocations:
+                run.expect_no_leak()
         return
     with case.part("The bytes are within the budget", needs=FIELD):
         expect_within(case, run, 2 * u.nbytes)
-    with case.part("Two allocations, both freed"):
-        made = len(run.allocations)
-        case.expect(made <= 2, f"You make {made:,} allocations. Make two, before the loop.")
+    with case.part(FREED):
+        if (made := len(run.allocations)) > 2:
+            message = f"You make {made:,} allocations. Make two, before the loop."
+            case.fail(message, "many-small-calls", run.allocations[2])
         run.expect_no_leak()
+        case.expect(made, "Allocate the two blocks in `solve`, and free them there.", "leak")
+        expect_solved_on_device(run, fields)
     drawable = run.error is None and np.shape(run.value) == shape
     if steps == 40 and drawable and isinstance(run.value, np.ndarray):
         show_fields(case, u, run.value, steps)
@@ -169,6 +201,7 @@ READINGS = "Every reading is right"
 def thermometer(case, thermometer):
     shape, cell, steps = case.given
     u = hot_spots(case, shape)
+    case.follow(u)
     run = case.run(thermometer, case.upload(u), case.allocate(u.nbytes), shape, *cell, steps)
     with case.part(READINGS):
         run.expect_no_error()
@@ -177,20 +210,28 @@ def thermometer(case, thermometer):
         case.expect(
             np.shape(run.value) != (steps,) or not np.allclose(run.value, expected[:-1]),
             "Each reading is one step old. Read the block that the step has just written.",
+            "wrong-step",
+            run.last_copy(),
         )
         if np.shape(run.value) == (steps,):
             matches = np.isclose(fields[1:].transpose(1, 2, 0), run.value, rtol=1e-4).all(axis=2)
             if matches.any() and not matches[cell]:
                 case.fail(
                     f"These are the readings of cell {np.argwhere(matches)[0].tolist()}, not "
-                    f"{list(cell)}. A row has `shape[1]` elements, of 4 bytes each."
+                    f"{list(cell)}. A row has `shape[1]` elements, of 4 bytes each.",
+                    "wrong-offset",
+                    run.last_copy(),
                 )
-        case.expect_equal(run.value, expected[1:], "readings", rtol=1e-4)
-        run.expect_computed_by_kernel()
+        case.expect_equal(run.value, expected[1:], "readings", rtol=1e-4, at=run.last_copy())
+        run.expect_computed_by_kernel(np.asarray(run.value))
     with case.part("The bytes are within the budget", needs=READINGS):
         expect_within(case, run, 4 * steps)
         if run.allocations:
             run.expect_no_leak()
+    if case.verdicts[READINGS].earned == 1 and getattr(run.value, "dtype", None) != np.float32:
+        with case.part(READINGS):
+            message = "The readings are right. Return them as a NumPy array of float32."
+            case.credit(0.75, message, "wrong-return", run.ended)
 
 
 STOPS = "It stops at the right step"
@@ -212,24 +253,39 @@ def settle(case, settle):
     # Halfway between two steps' changes, so that rounding cannot move the answer.
     tolerance = float(changes[-2:].mean() if settled_at > 1 else 2 * changes[0])
     expected = min(settled_at, limit)
+    case.follow(u)
     run = case.run(settle, case.upload(u), case.allocate(u.nbytes), shape, tolerance, limit)
     with case.part(STOPS):
         run.expect_no_error()
         case.expect(
-            isinstance(run.value, int | np.integer), "Return the number of steps, as an integer."
+            isinstance(run.value, int | np.integer),
+            "Return the number of steps, as an integer.",
+            "wrong-return",
+            run.ended,
         )
         case.expect(
             run.value == expected or run.value != limit,
             f"It ran to the limit of {limit}, but the plate settles at step {expected}. "
             "Is the largest change cleared before each measurement, and are the blocks swapped?",
+            "wrong-step",
         )
         case.expect(
             run.value != expected - 1,
             f"`settle(...)` is {run.value}, not {expected}. The last step counts too.",
+            "wrong-step",
+            run.ended,
         )
-        case.expect_equal(run.value, expected, "settle(...)")
+        case.expect_equal(run.value, expected, "settle(...)", at=run.ended)
         run.expect_computed_by_kernel()
+        case.expect(
+            len(run.launches) >= expected,
+            f"{counted(len(run.launches), 'kernel')} ran for {expected} steps, so the host took"
+            " the rest. Let the GPU take every step.",
+            "host-computed",
+            run.launches[-1],
+        )
     with case.part("The bytes are within the budget", needs=STOPS):
         expect_within(case, run, 8 * expected)
     with case.part("What you allocate is freed"):
         run.expect_no_leak()
+        run.expect_computed_by_kernel()

@@ -19,6 +19,10 @@ class Answer:
     score: float
     says: tuple[str, ...] = ()
     right: bool = False
+    line: str | None = None
+    """Text of the line that its first lost part points at, or "" if it must point at none."""
+    needs: tuple[str, ...] = ()
+    """Names that it uses from cells which are not `given`, or lie further down."""
 
 
 def load(name: str) -> list[Answer]:
@@ -58,4 +62,6 @@ def _answer(episode: str, exercise: str, entry: dict, solution: str) -> Answer:
         entry["score"],
         (says,) if isinstance(says, str) else tuple(says),
         right=entry["score"] == catalogue.find(f"{episode}/{exercise}").points,
+        line=entry.get("line"),
+        needs=tuple(entry.get("needs", ())),
     )

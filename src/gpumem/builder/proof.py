@@ -17,6 +17,7 @@ from gpumem.checks import catalogue
 from gpumem.checks.judging import judge
 from gpumem.course import episode as episodes
 from gpumem.course.episode import Code, Exercise
+from gpumem.course.lesson import Lesson
 from gpumem.errors import UserError
 
 
@@ -37,10 +38,7 @@ def prove(name: str) -> Iterator[Verdict]:
     before = dict(namespace)
     for block in episode.blocks:
         if isinstance(block, Code) and block.given:
-            with redirect_stdout(io.StringIO()) as printed:
-                outcome = shell.run_cell(block.source)
-            if not outcome.success:
-                raise UserError(f"a given cell of {episode.name} fails:\n{printed.getvalue()}")
+            _run_cell(block.source, f"a given cell of {episode.name}")
         elif isinstance(block, Exercise):
             own = [answer for answer in known if answer.exercise == block.name]
             if known and not _suffice(own):
@@ -48,6 +46,23 @@ def prove(name: str) -> Iterator[Verdict]:
                 yield Verdict(f"{episode.name}/{block.name}", needs)
             yield from _prove_exercise(episode.name, block, own, namespace)
     _restore(namespace, {**before, "gpumem": gpumem})
+
+
+def _run_cell(source: str, which: str) -> None:
+    with redirect_stdout(io.StringIO()) as printed:
+        outcome = InteractiveShell.instance().run_cell(source)
+    if not outcome.success:
+        raise UserError(f"{which} fails:\n{printed.getvalue()}")
+
+
+def _define(episode: str, name: str, namespace: dict[str, Any]) -> None:
+    """Runs the lesson's cells that a name comes from, with their solutions."""
+    lesson = Lesson(episodes.load(episode))
+    goal = lesson.defining(name)
+    if goal is None:
+        raise UserError(f"an answer needs `{name}`, which no cell of {episode} defines")
+    for cell in lesson.to_run(goal, namespace):
+        _run_cell(regions.solved(cell.block.source), cell.description)
 
 
 def _suffice(known: list[Answer]) -> bool:
@@ -68,6 +83,8 @@ def _prove_exercise(
     starter = Answer(exercise.name, "the starter", regions.starter(source), 0)
     for answer in [starter, *known]:
         before = dict(namespace)
+        for name in answer.needs:
+            _define(episode, name, namespace)
         yield _try(address, answer, namespace)
         _restore(namespace, before)
     points = catalogue.find(address).points
@@ -90,5 +107,12 @@ def _try(address: str, answer: Answer, namespace: dict[str, Any]) -> Verdict:
         faults.append("the check is broken")
     if abs(result.score - answer.score) > 0.005:
         faults.append(f"it scores {result.score:g}, not {answer.score:g}")
-    lines = [f"[{part.earned:.0%}] {part.label}: {part.message}" for part in result.parts]
+    blamed = next((part.code for part in result.parts if part.earned < 1), "")
+    if answer.line is not None and not (answer.line in blamed if answer.line else not blamed):
+        faults.append(f"it points at {blamed or 'no line'}, not {answer.line or 'no line'}")
+    lines = [
+        f"[{part.earned:.0%}] {part.label}: {part.message}"
+        + f"\n  at {part.code}" * bool(part.code)
+        for part in result.parts
+    ]
     return Verdict(subject, "; ".join(faults), "\n".join([result.message, *lines]).strip())

@@ -4,28 +4,37 @@ import base64
 import io
 import json
 import zlib
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from html import escape
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from gpumem.checks import causes
+from gpumem.checks.attempt import Attempt
 from gpumem.checks.catalogue import Check
-from gpumem.checks.failure import Failure, NotDone
+from gpumem.checks.failure import Failure, NotDone, Unfinished
+from gpumem.checks.provenance import Provenance
 from gpumem.checks.result import WAITS_FOR, Part
 from gpumem.checks.run import Run
 from gpumem.cuda_utils import cuda_check
+from gpumem.host.cells import line_number
 from gpumem.session.facade import Kernel
-from gpumem.trace.events import ON_DEVICE
+from gpumem.trace.events import ON_DEVICE, Event
+from gpumem.trace.site import NOWHERE, Site
 
 if TYPE_CHECKING:
     from gpumem.session import Gpu
 
+At = Event | Site | None
+"""The call, or the line, that a failure points at."""
+
 
 class Case:
-    def __init__(self, check: Check, number: int, gpu: "Gpu", files: Container[str]) -> None:
+    def __init__(self, check: Check, number: int, gpu: "Gpu", attempt: Attempt) -> None:
         self.given = [*check.visible, *check.hidden][number]
         self.hidden = number >= len(check.visible)
         self.rng = np.random.default_rng([zlib.crc32(check.name.encode()), number])
@@ -34,7 +43,10 @@ class Case:
         self.pictures: list[str] = []
         self.data: dict[str, Any] = {}
         self._check = check
-        self._files = files
+        self._attempt = attempt
+        self._provenance: Provenance | None = None
+        self.borrowed: list[str] = []
+        """The variables through which the answer has memory of the notebook's own."""
         self._open: Part | None = None
         self.runs: list[Run] = []
 
@@ -47,21 +59,24 @@ class Case:
         except Exception as error:
             for label in self._check.parts.keys() - self.verdicts.keys():
                 self.verdicts[label] = part = self._new_part(label)
-                self._blame(part, error)
+                self._blame(part, error.failure if isinstance(error, Unfinished) else error)
 
     @contextmanager
     def part(self, label: str, needs: str | None = None) -> Iterator[None]:
         self._open = part = self._new_part(label)
         try:
             yield
-        except NotDone:
+        except (NotDone, Unfinished):
             raise
         except Exception as error:
             self._blame(part, error)
         finally:
             self._open = None
-        if needs and self.verdicts[needs].earned < 1 and part.earned > 0:
-            self._blame(part, Failure(f"{WAITS_FOR} “{needs}” passes."))
+        if needs and (needed := self.verdicts[needs]).earned < 1:
+            if part.earned > 0:
+                self._blame(part, Failure(f"{WAITS_FOR} “{needs}” passes."))
+                part.cause = needed.cause
+            part.follows = needs
         if label not in self.verdicts or part.earned < self.verdicts[label].earned:
             self.verdicts[label] = part
 
@@ -70,12 +85,23 @@ class Case:
         return Part(label, share, earned=1.0)
 
     def _blame(self, part: Part, error: Exception) -> None:
+        preface = ""
         if not isinstance(error, Failure):
-            error = Failure.of_exception(error, self._files)
-            error.message = f"The check could not use your answer. {error.message}"
-        part.earned, part.message, part.kind = 0.0, error.message, error.kind
-        if error.site.file in self._files:
-            part.line, part.code = error.site.line, error.site.text
+            error = Failure.of_exception(error, self._attempt.files)
+            preface = "The check could not use your answer. "
+        # An exception's text may hold the input, and is the answer's to word.
+        told = f"It stops: {error.cause}." if self.hidden and error.cause else error.message
+        part.earned, part.message, part.kind = 0.0, preface + told, error.kind
+        part.cause = error.cause or causes.of_kind(error.kind, part.label)
+        site = error.site
+        if error.event and self.runs:
+            site = self.runs[-1].launch_lines.get(error.event.number, site)
+        if not site.text and (leftover := self._attempt.leftover):
+            site = leftover.site
+            part.message += f" {leftover.message}"
+        if site.file in self._attempt.files:
+            part.line, part.code = line_number(site), site.text
+            part.cell = self._attempt.other_cell(site)
 
     def random(self, shape: int | tuple[int, ...], dtype: DTypeLike = "float32") -> np.ndarray:
         if np.issubdtype(dtype, np.integer):
@@ -94,18 +120,22 @@ class Case:
     def download(self, address: Any, shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
         array = np.empty(shape, dtype)
         if isinstance(address, np.ndarray) or not hasattr(address, "__int__"):
-            self.fail(f"A device address was expected, but your answer gave {_describe(address)}.")
+            message = f"A device address was expected, but your answer gave {_describe(address)}."
+            self.fail(message, "wrong-return", self._returned_at)
         address = int(address)
         block = self.gpu.trace.memory().block_at(address)
         if block is None or block.space not in ON_DEVICE:
-            self.fail(f"{address:#x} is not an address in device memory.")
+            message = f"{address:#x} is not an address in device memory."
+            self.fail(message, "wrong-return", self._returned_at)
         if block.freed:
-            self.fail("That block has been freed, so there is nothing to read.", "use-after-free")
+            message = "That block has been freed, so there is nothing to read."
+            self.fail(message, "use-after-free", block.freed)
         if (room := block.address + block.size - address) < array.nbytes:
             self.fail(
                 f"The block holds {room:,} bytes, but {array.size:,} {array.dtype} "
                 f"need {array.nbytes:,}.",
                 "block-too-small",
+                block.allocated if address == block.address else self._returned_at,
             )
         if self.gpu.runtime.cudaDeviceSynchronize()[0]:
             for run in self.runs:
@@ -119,14 +149,23 @@ class Case:
         # An upload from pageable memory may return before it lands.
         cuda_check(runtime.cudaDeviceSynchronize())
 
+    def follow(self, *inputs: np.ndarray) -> None:
+        """Trace these values through the kernels of later runs. They must not change meanwhile."""
+        self._provenance = Provenance(self.gpu, inputs)
+
     def run(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Run:
         forget_configurations([*args, *keywords.values()])
-        self.runs.append(Run(self.gpu, lambda: function(*args, **keywords), self._files))
-        return self.runs[-1]
+        call = partial(function, *args, **keywords)
+        run = Run(self.gpu, call, self._attempt.files, self._provenance, bool(self.borrowed))
+        self.runs.append(run)
+        if run.error is not None and not self.hidden:
+            self._attempt.expect_finished(run.error)
+        return run
 
     def launch(self, kernel: Any, blocks: Any, threads: Any, *args: Any) -> Run:
         if not hasattr(kernel, "py_func"):
-            self.fail(f"A kernel was expected, but this is {_describe(kernel)}. Use `@cuda.jit`.")
+            message = f"A kernel was expected, but this is {_describe(kernel)}. Use `@cuda.jit`."
+            self.fail(message, "wrong-type")
 
         def launch_and_wait() -> None:
             kernel[blocks, threads](*args)
@@ -134,15 +173,25 @@ class Case:
 
         return self.run(launch_and_wait)
 
-    def fail(self, message: str, kind: str = "") -> NoReturn:
-        raise Failure(message, kind)
+    def fail(self, message: str, kind: str = "", at: At = None) -> NoReturn:
+        raise Failure(message, kind, at)
 
-    def expect(self, condition: object, message: str, kind: str = "") -> None:
+    def expect(self, condition: object, message: str, kind: str = "", at: At = None) -> None:
         if not condition:
-            self.fail(message, kind)
+            self.fail(message, kind, at)
+
+    @property
+    def _returned_at(self) -> Site:
+        return self.runs[-1].ended if self.runs else NOWHERE
 
     def expect_equal(
-        self, got: Any, expected: Any, name: str, rtol: float = 1e-5, atol: float = 0
+        self,
+        got: Any,
+        expected: Any,
+        name: str,
+        rtol: float = 1e-5,
+        atol: float = 0,
+        at: At = None,
     ) -> None:
         expected = np.asarray(expected)
         wanted = f"an array of shape {expected.shape}" if expected.ndim else "a number"
@@ -152,7 +201,8 @@ class Case:
             else None
         )
         if values is None or values.shape != expected.shape or values.dtype == object:
-            self.fail(f"`{name}` should be {wanted}, but it is {_describe(got)}.")
+            message = f"`{name}` should be {wanted}, but it is {_describe(got)}."
+            self.fail(message, "wrong-return", self._returned_at)
         if expected.dtype.kind in "fc":
             right = np.isclose(values, expected, rtol, atol)
         else:
@@ -160,19 +210,23 @@ class Case:
         if right.all():
             return
         if not expected.ndim:
-            self.fail(f"`{name}` is {values}, not {expected}.", "wrong-values")
+            self.fail(f"`{name}` is {values}, not {expected}.", "wrong-values", at)
         first = np.unravel_index(np.argmin(right), right.shape)
         self.fail(
             f"{np.count_nonzero(right):,} of {right.size:,} elements of `{name}` are right. "
             f"The first wrong one is `{name}[{', '.join(map(str, first))}]`: "
             f"it is {values[first]!s}, not {expected[first]!s}.",
             "wrong-values",
+            at,
         )
 
-    def credit(self, fraction: float, message: str, kind: str = "") -> None:
+    def credit(self, fraction: float, message: str, kind: str = "", at: At = None) -> None:
         assert self._open, "credit() belongs inside a part"
-        self._open.earned = min(1.0, float(fraction)) if fraction > 0 else 0.0
-        self._open.message, self._open.kind = message, kind
+        if fraction >= 1:
+            self._open.earned, self._open.message, self._open.kind = 1.0, message, kind
+            return
+        self._blame(self._open, Failure(message, kind, at))
+        self._open.earned = float(fraction) if fraction > 0 else 0.0
 
     def praise(self, message: str) -> None:
         assert self._open, "praise() belongs inside a part"

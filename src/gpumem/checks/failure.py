@@ -1,20 +1,27 @@
-"""The two ways in which judging stops early."""
+"""The ways in which judging stops early."""
 
 import re
 import traceback
 from collections.abc import Container
 
+from gpumem.checks import causes
+from gpumem.trace.events import Event
 from gpumem.trace.site import NOWHERE, Site
 
 
 class Failure(Exception):
     """The answer fell short. It ends the part that is being judged."""
 
-    def __init__(self, message: str, kind: str = "", site: Site = NOWHERE) -> None:
+    def __init__(
+        self, message: str, kind: str = "", site: Event | Site | None = None, cause: str = ""
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.kind = kind
-        self.site = site
+        self.site = site.site if isinstance(site, Event) else site or NOWHERE
+        self.event = site if isinstance(site, Event) else None
+        self.cause = cause
+        """Set for an exception, whose text is the answer's own and may hold anything."""
 
     @classmethod
     def of_exception(cls, error: BaseException, files: Container[str]) -> "Failure":
@@ -28,12 +35,35 @@ class Failure(Exception):
             place = getattr(error, "loc", None)
             if place and place.filename in files:
                 site = Site(place.filename, place.line)
-            return cls(f"The kernel does not compile. {_cause(str(error))}", "typing-error", site)
-        return cls(f"{type(error).__name__}: {error}"[:1200], "exception", site)
+            message = f"The kernel does not compile. {_cause(str(error))}"
+            return cls(message, "typing-error", site, causes.OF_KIND["typing-error"])
+        message = f"{type(error).__name__}: {error}"[:1200]
+        return cls(message, "exception", site, causes.of_exception(error))
 
 
 class NotDone(Exception):
-    """The answer is still the starter's blank. It ends the whole check."""
+    """The answer is still the starter's blank, or lacks a cell. It ends the whole check."""
+
+    def __init__(self, message: str = "", not_run: str = "") -> None:
+        super().__init__(message)
+        self.not_run = not_run
+        """The name whose cell has not been run."""
+
+
+class Unfinished(Exception):
+    """The answer stopped at the starter's `raise`. It fails every part that is still open."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
+
+
+def undefined_name(error: BaseException) -> str:
+    """The global that a function or a kernel lacked, if that is what went wrong."""
+    if type(error) is NameError:
+        return error.name or ""
+    lacked = re.search(r"name '(\w+)' is not defined", str(error))
+    return lacked[1] if lacked and type(error).__name__ == "TypingError" else ""
 
 
 def _cause(report: str) -> str:

@@ -3,20 +3,22 @@
 import copy
 import importlib
 import io
-import re
+import sys
 import warnings
-from collections.abc import Mapping
-from contextlib import redirect_stderr, redirect_stdout
-from types import FunctionType
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from typing import Any
 
 from gpumem import session
-from gpumem.checks import catalogue
+from gpumem.checks import catalogue, causes
+from gpumem.checks.attempt import Attempt
+from gpumem.checks.borrowing import Lender, Loan
 from gpumem.checks.case import Case, forget_configurations
 from gpumem.checks.failure import NotDone
 from gpumem.checks.result import Part, Result
-
-_NUMBER = re.compile(r"(?<![\w.])-?(0x[0-9a-f]+|\d+(,\d{3})*(\.\d+)?(e[+-]?\d+)?)(?!\w)")
+from gpumem.checks.secrecy import Censor
+from gpumem.course.lesson import quoted
+from gpumem.session.active import stack
 
 
 class _Discard(io.TextIOBase):
@@ -37,7 +39,8 @@ def judge(
             return _judge(address, check, namespace, hidden, points)
     except NotDone as blank:
         message = str(blank) or "Write your answer in the cell above, run it, then run this cell."
-        return Result(address, "not-done", points or 0, message=message)
+        not_run = [blank.not_run] if blank.not_run else []
+        return Result(address, "not-done", points or 0, message=message, not_run=not_run)
     except KeyboardInterrupt:
         raise
     except BaseException as error:
@@ -47,50 +50,68 @@ def judge(
 def _judge(
     address: str, check: catalogue.Check, namespace: Mapping[str, Any], hidden: bool, points: float
 ) -> Result:
-    answers = [_answer(name, namespace) for name in check.variables]
-    files = _files(namespace)
+    attempt = Attempt(address.partition("/")[0], check.variables, namespace)
+    lender = Lender(stack[-1] if stack else None)
     cases: list[Case] = []
     pictures: list[str] = []
     for number in range(len(check.visible) + hidden * len(check.hidden)):
-        with session.fresh_virtual() as gpu:
-            forget_configurations(namespace.values())
-            case = Case(check, number, gpu, files)
-            case.judge(answers)
+        case = _judge_case(check, number, attempt, lender)
         if not cases or not (case.hidden or _passed(case) or not all(map(_passed, cases))):
             pictures = case.pictures + _draw(check, case)
         cases.append(case)
-    parts = [_worst(label, cases) for label in check.parts]
+    parts = [_worst(label, cases, check, attempt) for label in check.parts]
+    _link_repeats(parts)
+    passed = all(part.earned == 1 for part in parts)
+    message = ""
+    if (borrowed := cases[0].borrowed) and not passed:
+        message = f"Your answer uses the notebook's own {quoted(borrowed)}. Is that intended?"
     return Result(
         address,
-        "passed" if all(part.earned == 1 for part in parts) else "failed",
+        "passed" if passed else "failed",
         points,
         parts,
+        message,
         explanation=check.explanation,
         pictures=pictures,
         data={key: value for case in cases if not case.hidden for key, value in case.data.items()},
     )
 
 
-def _answer(name: str, namespace: Mapping[str, Any]) -> Any:
-    if name not in namespace:
-        raise NotDone(f"`{name}` is not defined. Run the cell that defines it, then this one.")
-    answer = namespace[name]
-    if answer is ...:
-        raise NotDone
-    # A card ignores `raise` in a kernel, so the blank has to be found by looking.
-    if hasattr(answer, "py_func") and "NotImplementedError" in answer.py_func.__code__.co_names:
-        raise NotDone(f"Replace the line `raise NotImplementedError()` in `{name}` with your code.")
-    return answer
+def _judge_case(check: catalogue.Check, number: int, attempt: Attempt, lender: Lender) -> Case:
+    with session.fresh_virtual() as gpu, Loan(lender, gpu, attempt.namespace) as loan:
+        answers = [loan.twin(answer) for answer in attempt.answers]
+        forget_configurations(attempt.namespace.values())
+        case = Case(check, number, gpu, attempt)
+        case.borrowed = loan.memory_names
+        if case.hidden:
+            loan.enter_context(_in_secret())
+        case.judge(answers)
+    return case
 
 
-def _files(namespace: Mapping[str, Any]) -> set[str]:
-    """The cells in which the student's functions and kernels were written."""
-    functions = (getattr(v, "py_func", None) or v for v in namespace.values() if callable(v))
-    return {
-        function.__code__.co_filename
-        for function in functions
-        if isinstance(function, FunctionType) and function.__module__ == namespace.get("__name__")
-    }
+@contextmanager
+def _in_secret() -> Iterator[None]:
+    """Besides prints, an answer could show its input in a display, a plot or an exception."""
+    with ExitStack() as quiet:
+        if "IPython" in sys.modules:
+            from IPython.utils.capture import capture_output
+
+            quiet.enter_context(capture_output(stdout=False, stderr=False))
+        before = _figures()
+        try:
+            yield
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
+            raise RuntimeError(f"in a hidden case, {causes.of_exception(error)}") from None
+        finally:
+            for figure in _figures() - before:
+                sys.modules["matplotlib.pyplot"].close(figure)
+
+
+def _figures() -> set[int]:
+    pyplot = sys.modules.get("matplotlib.pyplot")
+    return set(pyplot.get_fignums()) if pyplot else set()
 
 
 def _passed(case: Case) -> bool:
@@ -113,7 +134,7 @@ def _draw(check: catalogue.Check, case: Case) -> list[str]:
         return []  # A run that cannot be drawn must still get its points.
 
 
-def _worst(label: str, cases: list[Case]) -> Part:
+def _worst(label: str, cases: list[Case], check: catalogue.Check, attempt: Attempt) -> Part:
     """Of equally bad verdicts the first, so that a visible case speaks where it can."""
     judged = [case for case in cases if label in case.verdicts]
     if not judged:
@@ -122,6 +143,23 @@ def _worst(label: str, cases: list[Case]) -> Part:
     part = case.verdicts[label]
     if case.hidden:
         part.hidden = part.earned < 1
-        masked = _NUMBER.sub("…", part.message)
-        part.message = f"In a hidden case, with other sizes and data: {masked}" * part.hidden
+        part.message = _hidden_message(part, case, check, attempt) if part.hidden else ""
     return part
+
+
+def _hidden_message(part: Part, case: Case, check: catalogue.Check, attempt: Attempt) -> str:
+    calls = {word for event in case.gpu.trace.events for word in (event.call, event.error)}
+    names = [*calls, *check.parts, *(part.cause for part in case.verdicts.values())]
+    censor = Censor(check.judge.__code__.co_filename, attempt.files, names, check.hidden)
+    with _in_secret():
+        masked = censor.mask(part.message, [text for run in case.runs for text in run.own_words])
+    return f"In a hidden case, with other sizes and data: {masked}"
+
+
+def _link_repeats(parts: list[Part]) -> None:
+    """One failure may end several parts."""
+    first: dict[str, str] = {}
+    for part in parts:
+        if part.earned < 1 and not part.follows:
+            earlier = first.setdefault(part.message or part.label, part.label)
+            part.follows = earlier if earlier != part.label else ""

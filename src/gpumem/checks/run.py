@@ -1,13 +1,18 @@
 """One call of the student's code, and the judgements that its trace allows."""
 
 import ctypes
-from collections.abc import Callable, Collection, Container
+from collections.abc import Collection, Container
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from gpumem.checks.failure import Failure, NotDone
+from gpumem.checks.failure import Failure
+from gpumem.checks.looks import Looks
+from gpumem.checks.provenance import Provenance
+from gpumem.checks.source import Calling
 from gpumem.trace.events import ON_DEVICE, SUCCESS, Allocate, Copy, Event, Free, Launch, Wait
+from gpumem.trace.site import Site
 
 if TYPE_CHECKING:
     from gpumem.findings.finding import Finding
@@ -15,45 +20,70 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Event)
 
+FLOAT32_BYTES = 4
+
 
 class Run:
-    def __init__(self, gpu: "Gpu", call: Callable[[], Any], files: Container[str]) -> None:
+    """`borrows` says that the answer has memory which its notebook allocated beforehand."""
+
+    def __init__(
+        self,
+        gpu: "Gpu",
+        call: partial[Any],
+        files: Container[str],
+        provenance: Provenance | None = None,
+        borrows: bool = False,
+    ) -> None:
         self._gpu = gpu
         self._files = files
+        self._provenance = provenance
+        self._borrows = borrows
+        self._returned: Any = None
         self._value: Any = None
         self._directions: dict[int, str] = {}
         self._host_bytes: dict[int, bytes] = {}
+        self._waiting: list[Event] = []
+        self.launch_lines: dict[int, Site] = {}
+        """By a launch's number, the answer's own line, where a helper made the launch for it."""
         self._memory = gpu.trace.memory()
+        self._calling = Calling(call)
+        self._looks = Looks()
         self.events: list[Event] = []
         self.error: BaseException | None = None
         gpu.trace.watchers.append(self._see)
         try:
-            value = call()
+            self._returned = value = self._calling.run()
             # A later wait must not mend a result that was stale when it was returned.
             self._value = value.copy() if type(value) is np.ndarray else value
-        except NotImplementedError as error:
-            if type(error) is NotImplementedError:
-                raise NotDone from error
-            self.error = error
-        except (Exception, SystemExit) as error:
+        except KeyboardInterrupt:
+            raise
+        except BaseException as error:
             self.error = error
         finally:
             gpu.trace.watchers.remove(self._see)
+        self._looking = self._looks.confirmed()
 
     def _see(self, event: Event) -> None:
         self.events.append(event)
+        if self._memory.host_waits(event):
+            self._waiting.append(event)
+        if isinstance(event, Launch):
+            self.launch_lines[event.number] = self._calling.own_line()
         if isinstance(event, Copy) and event.error == SUCCESS:
             sides = [self._memory.space_of(end.address) for end in (event.src, event.dst)]
             direction = "to".join("D" if side in ON_DEVICE else "H" for side in sides)
             self._directions[event.number] = direction
             host = {"HtoD": event.src, "DtoH": event.dst}.get(direction)
             array = host.array if host and event.rows == 1 and not event.asynchronous else None
-            if host and array and not array.dangling and event.size <= array.room:
+            readable = array and not array.dangling and event.size <= array.room
+            if host and readable and self._provenance is None:
                 self._host_bytes[event.number] = ctypes.string_at(host.address, event.size)
         self._memory.apply(event)
+        self._looks.see(event, self._memory, self._calling)
 
     def _succeeded(self, kind: type[E]) -> list[E]:
-        return [e for e in self.events if isinstance(e, kind) and e.error == SUCCESS]
+        own = (event for event in self.events if event.number not in self._looking)
+        return [event for event in own if isinstance(event, kind) and event.error == SUCCESS]
 
     @property
     def allocations(self) -> list[Allocate]:
@@ -76,6 +106,32 @@ class Run:
         return self._succeeded(Wait)
 
     @property
+    def host_waits(self) -> list[Event]:
+        """Every call that made the host wait, copies and frees included."""
+        return [event for event in self._waiting if event.number not in self._looking]
+
+    @property
+    def looks(self) -> list[Copy]:
+        """The copies that were made only to look at values."""
+        return [e for e in self.events if isinstance(e, Copy) and e.number in self._looking]
+
+    @property
+    def ended(self) -> Site:
+        """The line at which the student's function returned."""
+        return self._calling.ended
+
+    @property
+    def raised_at(self) -> Site | None:
+        return None if self.error is None else Failure.of_exception(self.error, self._files).site
+
+    @property
+    def own_words(self) -> list[str]:
+        """What the answer gave back, as a message might quote it."""
+        worded = isinstance(self._value, str | bytes | list | tuple | dict)
+        given = [self._value] * worded + [self.error] * (self.error is not None)
+        return [spell(each) for each in given for spell in (str, repr)]
+
+    @property
     def value(self) -> Any:
         if self.error is not None:
             self.expect_no_error()
@@ -85,6 +141,10 @@ class Run:
     def findings(self) -> list["Finding"]:
         self._gpu.device.drain()
         numbers = {event.number for event in self.events}
+        # A look at unwritten memory is reported in place of the kernel that then reads it.
+        faults = (f for launch in self.launches if launch.report for f in launch.report.faults)
+        if not any(fault.kind == "unwritten" for fault in faults):
+            numbers -= self._looking
         return [finding for finding in self._gpu.findings(final=False) if finding.event in numbers]
 
     def direction(self, copy: Copy) -> str:
@@ -93,6 +153,12 @@ class Run:
     def bytes_moved(self, direction: str | None = None) -> int:
         wanted = (direction,) if direction else ("HtoD", "DtoH")
         return sum(copy.size for copy in self.copies if self.direction(copy) in wanted)
+
+    def last_copy(self, direction: str | None = None) -> Copy | None:
+        copies = (
+            copy for copy in reversed(self.copies) if direction in (None, self.direction(copy))
+        )
+        return next(copies, None)
 
     def expect_no_error(self, ignore: Collection[str] = ()) -> None:
         # A finding names the cause, where an exception is often only its echo.
@@ -108,9 +174,10 @@ class Run:
                 raise _failure(finding)
 
     def expect_no_leak(self, keep: Collection[int] = ()) -> None:
-        if not (self.allocations or self.frees):
+        if not (self.allocations or self.frees or (self._borrows and self.copies)):
             self.expect_no_error()
-            raise Failure("Nothing was allocated or freed, so there is nothing to judge here.")
+            message = "Nothing was allocated or freed, so there is nothing to judge here."
+            raise Failure(message, "wrong-call")
         kept = [int(address) for address in keep if hasattr(address, "__int__")]
         live = {block.address for block in self._memory.live()}
         # An address may be used again, and then only its latest allocation can be live.
@@ -153,7 +220,48 @@ class Run:
                 )
         if not own:
             self.expect_no_error()
-            raise Failure("No allocation or copy was made: the data never left the host.")
+            self._expect_no_lone_look()
+            message = "No allocation or copy was made: the data never left the host."
+            raise Failure(message, "wrong-call")
+
+    def _expect_no_lone_look(self) -> None:
+        if self.looks and not self.bytes_moved("DtoH"):
+            message = "The values that come back are looked at, and then dropped."
+            raise Failure(message, "no-copy-back", self.looks[-1])
+
+    def expect_whole_copy(self, direction: str, array: np.ndarray, name: str) -> None:
+        moved = self.bytes_moved(direction)
+        if moved >= array.nbytes:
+            return
+        if direction == "DtoH":
+            self._expect_no_lone_look()
+        if not moved:
+            way = "to the device" if direction == "HtoD" else "back to the host"
+            kind = "uninitialised-read" if direction == "HtoD" else "no-copy-back"
+            raise Failure(f"Nothing is copied {way}, so {name} never arrives.", kind)
+        raise Failure(
+            f"{moved // array.itemsize:,} of {array.size:,} elements arrived. You copy {moved:,}"
+            f" bytes; {name} is {array.size:,} {array.dtype}, and holds {array.nbytes:,}.",
+            "partial-copy",
+            self.last_copy(direction),
+        )
+
+    def expect_new_array(self, given: np.ndarray, name: str) -> None:
+        if isinstance(self._returned, np.ndarray) and np.may_share_memory(self._returned, given):
+            message = f"You return the caller's own `{name}`. Return a new array."
+            raise Failure(message, "changed-input", self.ended)
+
+    def expect_input_on_device(self) -> None:
+        assert self._provenance, "call case.follow(...) before the run"
+        self._gpu.device.drain()
+        if reading := self._provenance.strange_reading():
+            raise Failure(
+                f"What `{reading.launch.kernel}` reads as `{reading.name}` is neither the input nor"
+                " a kernel's output: the host has worked on it. Send the input itself, and let the"
+                " GPU do every step.",
+                "host-computed",
+                reading.launch,
+            )
 
     def expect_computed_by_kernel(self, result: np.ndarray | None = None) -> None:
         self._gpu.device.drain()
@@ -171,17 +279,32 @@ class Run:
                 " Launch a kernel that computes the result.",
                 "host-computed",
             )
-        if isinstance(result, np.ndarray) and result.size and not self._came_back(result, written):
+        if self._provenance:
+            self.expect_input_on_device()
+        if not (isinstance(result, np.ndarray) and result.size):
+            return
+        if self._provenance and not self._provenance.computed(result):
+            raise Failure(
+                "The result holds values that no kernel wrote, so the host did some of the work."
+                " Let the GPU compute every element, to the last step.",
+                "host-computed",
+                self.launches[-1],
+            )
+        if not self._came_back(result, written):
             raise Failure(
                 "The result is not what came back from the kernel's output."
                 " Let the kernel compute it, not NumPy, and copy that block to the host.",
                 "host-computed",
+                self.ended,
             )
 
     def _came_back(self, result: np.ndarray, written: set[int]) -> bool:
         blocks = (self._memory.block_at(address) for address in written)
         if any(block and block.space != "device" for block in blocks):
             return True  # The host reads managed and mapped memory with no copy.
+        if self._provenance:
+            least = min(result.itemsize, FLOAT32_BYTES) * self._provenance.changed(result)
+            return self.bytes_moved("DtoH") >= least
         wanted = result.tobytes()
         returned = False
         for copy in self.copies:

@@ -1,0 +1,222 @@
+"""Tells a copy that is made only to look at values from one that the answer needs.
+
+It follows the copied values through the student's source. If they reach nothing but `print`,
+`assert` and the like, the copy is a look. Wherever that is unclear, it is not.
+"""
+
+import ast
+import builtins
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
+from types import CodeType, FrameType
+
+import numpy as np
+
+from gpumem.checks.source import Calling, statements_of
+from gpumem.host import arrays, variables
+from gpumem.trace.events import ON_DEVICE, SUCCESS, Allocate, Copy, Event, Launch
+from gpumem.trace.memory import MemoryState
+from gpumem.trace.observed import HostAccess
+from gpumem.trace.site import Site
+
+SHOWING = ("print", "display", "pprint", "plt.", "logging.", "logger.", "sys.std", "np.testing.")
+LAYOUT = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides")
+
+
+@dataclass(frozen=True)
+class Fate:
+    """What one function does with the values that a statement of it receives."""
+
+    shown: bool = False
+    returned: bool = False
+    used: bool = False
+
+
+class Looks:
+    """The events of one run that only serve to look at values."""
+
+    def __init__(self) -> None:
+        self._targets: dict[int, Callable[[], np.ndarray | None]] = {}
+        """By the number of each event that seems a look, the host array that it fills."""
+        self._touched: dict[int, set[int]] = {}
+        """By the number of each copy or launch, the allocations that it was given."""
+        self._numbas: set[int] = set()
+        self._launches: list[tuple[Launch, dict[int, int]]] = []
+
+    def see(self, event: Event, memory: MemoryState, calling: Calling) -> None:
+        if event.error != SUCCESS:
+            return
+        match event:
+            case Allocate(owner="numba"):
+                self._numbas.add(event.number)
+            case Launch():
+                given = _allocations(memory, [array.address for array in event.arguments])
+                self._launches.append((event, given))
+            case HostAccess(write=False):
+                if any(_only_shows(frame, event.site) for frame in calling.frames()):
+                    self._targets[event.number] = lambda: None
+            case Copy(src=source, dst=destination):
+                ends = _allocations(memory, [source.address, destination.address])
+                self._touched[event.number] = set(ends.values())
+                on_device = [memory.space_of(e.address) in ON_DEVICE for e in (source, destination)]
+                if on_device == [True, False] and not event.hidden:
+                    self._see_download(event, calling.frames())
+
+    def confirmed(self) -> set[int]:
+        """Their numbers. Ask once the answer has returned, since what outlives it may be used."""
+        looks = {number for number, target in self._targets.items() if target() is None}
+        shown = {block for number in looks for block in self._touched.get(number, ())}
+        used = {
+            b for number, blocks in self._touched.items() if number not in looks for b in blocks
+        }
+        # A helper may have a kernel work out what is shown, in an array of Numba's.
+        scratch = self._numbas & (shown - used)
+        for launch, given in self._launches:
+            footprints = launch.report.footprints if launch.report else ()
+            written = {given.get(each.address) for each in footprints if each.written}
+            if written and written <= scratch:
+                looks.add(launch.number)
+            else:
+                scratch -= set(given.values())
+        return looks | scratch
+
+    def _see_download(self, copy: Copy, frames: Sequence[FrameType]) -> None:
+        target = arrays.owner(copy.dst.address)
+        if _is_only_shown(target, copy.owner == "numba", frames):
+            self._targets[copy.number] = (lambda: None) if target is None else weakref.ref(target)
+
+
+def _allocations(memory: MemoryState, addresses: list[int]) -> dict[int, int]:
+    """The number of the event that allocated each, by its start: an address may be used again."""
+    blocks = filter(None, map(memory.block_at, addresses))
+    return {block.address: block.allocated.number for block in blocks}
+
+
+def _is_only_shown(target: np.ndarray | None, in_result: bool, frames: Sequence[FrameType]) -> bool:
+    """Numba's calls give the values as their result, and the runtime's only fill `target`."""
+    if target is None and not in_result:
+        return False
+    shown = False
+    for frame in frames:
+        # A comprehension or lambda is read as a part of the statement that holds it.
+        if frame.f_code.co_name.startswith("<"):
+            continue
+        names = frozenset(
+            name
+            for name, value in variables.of_frame(frame).items()
+            if isinstance(value, np.ndarray)
+            and target is not None
+            and np.may_share_memory(value, target)
+        )
+        fate = _fate(frame.f_code.co_filename, frame.f_code, frame.f_lasti, names, in_result)
+        if fate.used:
+            return False
+        shown, in_result = shown or fate.shown, fate.returned
+    return shown and not in_result
+
+
+def _only_shows(frame: FrameType, line: Site) -> bool:
+    own = statements_of(frame.f_code) if frame.f_code.co_filename == line.file else []
+    statements = [node for node in own if node.lineno == line.line]
+    return bool(statements) and all(map(_shows, statements))
+
+
+@lru_cache(maxsize=256)
+def _fate(
+    filename: str, code: CodeType, instruction: int, holders: frozenset[str], in_result: bool
+) -> Fate:
+    """`filename` is for the cache, to which the code objects of two cells may be equal."""
+    statements = statements_of(code)
+    receiver = _running(statements, code, instruction)
+    if receiver is None:
+        return Fate(used=True)
+    names, shown, returned = set(holders), False, False
+    pending, seen = [receiver] * in_result, {receiver}
+    while True:
+        readers = [node for node in statements if node not in seen and names & set(_read(node))]
+        seen.update(readers)
+        pending += readers
+        if not pending:
+            return Fate(shown, returned)
+        node = pending.pop()
+        if _shows(node) or (node is receiver and _drops_value(node)):
+            shown = True
+        elif isinstance(node, ast.Return):
+            returned = True
+        elif (targets := _assigned(node)) and (node is receiver or _only_calculates(node)):
+            names |= targets
+        else:
+            return Fate(used=True)
+
+
+def _running(statements: list[ast.stmt], code: CodeType, instruction: int) -> ast.stmt | None:
+    line, _, column, _ = next(islice(code.co_positions(), instruction // 2, None))
+    place = (line or 0, column or 0)
+    around = [
+        node
+        for node in statements
+        if (node.lineno, node.col_offset) <= place < (node.end_lineno, node.end_col_offset)
+    ]
+    return around[-1] if around else None
+
+
+def _read(node: ast.AST) -> Iterator[str]:
+    """The variables whose values a statement reads itself, apart from the statements in it."""
+    children = list(ast.iter_child_nodes(node))
+    match node:
+        case ast.Name(id=name, ctx=ast.Load()):
+            yield name
+        case ast.AugAssign(target=ast.Name(id=name)):
+            yield name
+        case ast.Attribute(attr=attribute) if attribute in LAYOUT:
+            return
+        case ast.Call(func=ast.Attribute(attr=call), args=[destination, *_]) if call.startswith(
+            ("cudaMemcpy", "copy_to_host")
+        ):
+            children.remove(destination)
+    for child in children:
+        if not isinstance(child, ast.stmt):
+            yield from _read(child)
+
+
+def _shows(node: ast.stmt) -> bool:
+    match node:
+        case ast.Expr(value=ast.Call(func=function)):
+            return ast.unparse(function).startswith(SHOWING)
+        case ast.If() | ast.For():
+            return all(map(_shows, [*node.body, *node.orelse]))
+    return isinstance(node, ast.Assert | ast.Raise)
+
+
+def _drops_value(node: ast.stmt) -> bool:
+    """A line such as `peek(p, 4, dtype)`, written in the hope of seeing its value."""
+    match node:
+        case ast.Expr(value=ast.Call(args=arguments, keywords=[])):
+            return all(isinstance(argument, ast.Name | ast.Constant) for argument in arguments)
+    return False
+
+
+def _assigned(node: ast.stmt) -> set[str]:
+    """The variables that a statement sets, if that is all that it stores."""
+    if not isinstance(node, ast.Assign):
+        return set()
+    parts = [part for target in node.targets for part in ast.walk(target)]
+    if any(isinstance(part, ast.Subscript | ast.Attribute) for part in parts):
+        return set()
+    return {part.id for part in parts if isinstance(part, ast.Name)}
+
+
+def _only_calculates(node: ast.stmt) -> bool:
+    """Whether a statement calls nothing that could send its values anywhere."""
+    for inner in ast.walk(node):
+        match inner:
+            case ast.Call(func=ast.Name(id=name)) if not hasattr(builtins, name):
+                return False
+            case ast.Call(func=ast.Subscript()):
+                return False
+            case ast.Attribute(attr=name) if name.startswith(("cuda", "ctypes", "copy_to", "to_d")):
+                return False
+    return True
