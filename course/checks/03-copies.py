@@ -166,9 +166,8 @@ def send_column(case, send_column):
         )
         run.expect_no_error()
         run.expect_manual_memory()
-        case.expect_equal(
-            case.download(column_d, shape[0], dtype), before[:, j], "column_d", at=run.last_copy()
-        )
+        run.expect_whole_copy("HtoD", before[:, j], "the column")
+        case.expect_equal(case.download(column_d, shape[0], dtype), before[:, j], "column_d")
         case.expect(
             np.array_equal(m, before),
             "`m` has changed. Leave the caller's matrix alone.",

@@ -22,9 +22,10 @@ class Watched:
     """
 
     def __init__(self):
-        self.sizes = []
+        self.sizes, self.line = [], None
 
     def __getitem__(self, configuration):
+        self.line = site.here()
         for dim in configuration[:2] if isinstance(configuration, tuple) else ():
             self.sizes += dim if isinstance(dim, tuple) else [dim]
         return kernel[configuration]
@@ -202,7 +203,7 @@ def launch(case, launch):
         "The numbers of blocks and threads must be `int`. `//` gives one, where `/` and `np.ceil`"
         " give floats; `int(...)` converts NumPy's numbers.",
         "bad-launch",
-        run.raised_at,
+        watched.line,
     )
     views = [(event, view) for event in run.launches for view in event.arguments]
     for event, view in views:
@@ -354,7 +355,7 @@ def release(case, release):
         for name, address in blocks.items():
             case.expect(
                 address in freed,
-                f"The {case.given:,} bytes at `{name}` are still allocated."
+                f"The {case.given:,} bytes at `{name}` are still allocated after your last line."
                 " Only `cudaFree` gives them back.",
                 "leak",
                 run.ended,

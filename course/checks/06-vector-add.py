@@ -158,7 +158,7 @@ def time_launch(case, time_launch):
             "Nothing waits for the last launch, so the time is read before the device is done."
             " Record the second event after the launch, and wait for that event.",
             "timed-without-waiting",
-            last,
+            run.raised_at or last,
         )
         run.expect_no_error()
         run.expect_no_finding("timed-without-waiting")

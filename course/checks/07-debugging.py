@@ -73,7 +73,7 @@ def types(case, upload_floats):
         run.expect_manual_memory()
         run.expect_no_finding("partial-copy")
         arrived = case.download(run.value, a.size, np.float32)
-        case.expect_equal(arrived, a.astype(np.float32), "a_d", at=run.last_copy())
+        case.expect_equal(arrived, a.astype(np.float32), "a_d")
         case.expect(
             np.array_equal(given, a), "`a` has changed. Leave it as it is.", "changed-input"
         )
@@ -243,6 +243,16 @@ def judge_guard(case, square):
     case.expect_equal(views[1].copy_to_host(), x * x, "y")
 
 
+def spare_copy(run, direction, x):
+    """A copy that brings `x` back or sends another array up, or else the last one."""
+    for copy in run.copies:
+        if run.direction(copy) == direction:
+            host = copy.dst if direction == "DtoH" else copy.src
+            if (host.address == x.ctypes.data) == (direction == "DtoH"):
+                return copy
+    return run.last_copy(direction)
+
+
 ON_DEVICE = "The kernel works on device memory"
 GUARD = "Spare threads do nothing"
 RIGHT = "The input arrives, and the squares are right"
@@ -308,7 +318,7 @@ def five_faults(case, square, squares):
                 f"{moved:,} bytes are copied {way}, but only the {x.nbytes:,} of `{needed}` need "
                 "to be. The kernel only reads `x`, and only writes `y`.",
                 "needless-copy",
-                next((copy for copy in run.copies if run.direction(copy) == direction), None),
+                spare_copy(run, direction, given),
             )
         case.expect(
             run.bytes_moved("DtoH"), "This counts once the result comes back.", "no-copy-back"

@@ -200,7 +200,10 @@ def deep_copy(case, deep_copy):
         )
         run.expect_no_finding("partial-copy")
         for k, row in enumerate(rows):
-            case.expect_equal(case.download(addresses[k], row.size, row.dtype), row, f"rows[{k}]")
+            arrived = case.download(addresses[k], row.size, row.dtype)
+            calls = [event for event in run.allocations if event.address == addresses[k]]
+            calls += [copy for copy in run.copies if copy.dst.address == addresses[k]]
+            case.expect_equal(arrived, row, f"rows[{k}]", at=calls[-1])
         run.expect_no_leak(keep=[run.value, *addresses])
 
 
@@ -223,13 +226,18 @@ def deep_free(case, deep_free):
         left = len(set(table["elements"].tolist()) - freed)
         case.expect(
             not left,
-            f"{left} of the {table.size} rows still have their blocks. "
+            f"{left} of the {table.size} rows still have their blocks after your last line. "
             "`cudaFree` does not follow the pointers in a block.",
             "leak",
             run.ended,
         )
     with case.part("The table is freed too"):
-        case.expect(table_d in freed, "The table's own block is never freed.", "leak", run.ended)
+        case.expect(
+            table_d in freed,
+            "The table's own block is still allocated after your last line.",
+            "leak",
+            run.ended,
+        )
 
 
 prediction(

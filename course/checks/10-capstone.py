@@ -40,7 +40,7 @@ def expect_field(case, run, given, fields):
                     else "Which block did the last step write?"
                 ),
                 "wrong-step",
-                run.last_copy("DtoH") if done == steps - 1 else next(iter(run.launches), None),
+                next(iter(run.launches), None) if 0 < done < steps - 1 else run.last_copy("DtoH"),
             )
     case.expect_equal(result, fields[-1], "result", rtol=1e-4)
     case.expect(

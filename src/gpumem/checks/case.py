@@ -94,8 +94,9 @@ class Case:
         part.earned, part.message, part.kind = 0.0, preface + told, error.kind
         part.cause = error.cause or causes.of_kind(error.kind, part.label)
         site = error.site
-        if error.event and self.runs:
-            site = self.runs[-1].launch_lines.get(error.event.number, site)
+        # Where a helper or a kernel from another cell goes wrong, it was given the wrong thing.
+        if error.event is not None and self.runs and self._attempt.other_cell(site):
+            site = self.runs[-1].launch_lines.get(error.event, site)
         if not site.text and (leftover := self._attempt.leftover):
             site = leftover.site
             part.message += f" {leftover.message}"

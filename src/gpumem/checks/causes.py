@@ -24,6 +24,7 @@ OF_KIND = {
     "missing-wait": "a missing synchronisation",
     "needless-copy": "more is copied than is needed",
     "needless-wait": "the host waits when it need not",
+    "no-copy": "nothing is allocated or copied",
     "no-copy-back": "the result is never copied back",
     "no-launch": "a launch is missing",
     "no-overlap": "copies and kernels overlap too little",

@@ -19,7 +19,8 @@ class Failure(Exception):
         self.message = message
         self.kind = kind
         self.site = site.site if isinstance(site, Event) else site or NOWHERE
-        self.event = site if isinstance(site, Event) else None
+        self.event = site.number if isinstance(site, Event) else None
+        """The number of the call that it is about."""
         self.cause = cause
         """Set for an exception, whose text is the answer's own and may hold anything."""
 

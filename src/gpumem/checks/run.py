@@ -67,8 +67,8 @@ class Run:
         self.events.append(event)
         if self._memory.host_waits(event):
             self._waiting.append(event)
-        if isinstance(event, Launch):
-            self.launch_lines[event.number] = self._calling.own_line()
+        if isinstance(event, Launch) and (line := self._calling.own_line()).line:
+            self.launch_lines[event.number] = line
         if isinstance(event, Copy) and event.error == SUCCESS:
             sides = [self._memory.space_of(end.address) for end in (event.src, event.dst)]
             direction = "to".join("D" if side in ON_DEVICE else "H" for side in sides)
@@ -222,7 +222,7 @@ class Run:
             self.expect_no_error()
             self._expect_no_lone_look()
             message = "No allocation or copy was made: the data never left the host."
-            raise Failure(message, "wrong-call")
+            raise Failure(message, "no-copy")
 
     def _expect_no_lone_look(self) -> None:
         if self.looks and not self.bytes_moved("DtoH"):
@@ -329,4 +329,6 @@ class Run:
 
 
 def _failure(finding: "Finding") -> Failure:
-    return Failure(finding.message, finding.kind, finding.site)
+    failure = Failure(finding.message, finding.kind, finding.site)
+    failure.event = finding.event
+    return failure

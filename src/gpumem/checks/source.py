@@ -18,7 +18,7 @@ class Calling:
         self._call = call
         self._entered: FrameType | None = None
         self.ended: Site = NOWHERE
-        """The last line that ran, if it was the student's own function that was called."""
+        """Where the function ended, if it was the student's own that was called."""
 
     def run(self) -> Any:
         function, profiler = self._call.func, sys.getprofile()
@@ -37,7 +37,7 @@ class Calling:
             if profiler is None:
                 sys.setprofile(None)
             # The frame would keep the function's arrays alive.
-            self.ended, self._entered = site.site_of(self._entered), None
+            self.ended, self._entered = _last_line(self._entered), None
 
     def frames(self) -> list[FrameType]:
         """The student's frames that this call has running, innermost first."""
@@ -53,6 +53,16 @@ class Calling:
         """The line that is running in the cell at which this call entered the student's code."""
         sites = [site.site_of(frame) for frame in self.frames()]
         return next((line for line in sites if line.file == sites[-1].file), NOWHERE)
+
+
+def _last_line(frame: FrameType | None) -> Site:
+    """The `return` that a finished function took, or else its last statement."""
+    statements = statements_of(frame.f_code) if frame else []
+    if not (frame and statements):
+        return NOWHERE
+    taken = any(isinstance(s, ast.Return) and s.lineno == frame.f_lineno for s in statements)
+    line = frame.f_lineno if taken else max(statement.lineno for statement in statements)
+    return Site(frame.f_code.co_filename, line)
 
 
 def function_of(value: object) -> FunctionType | None:
