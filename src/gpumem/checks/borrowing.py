@@ -215,7 +215,7 @@ class Loan(ExitStack):
             twin[...] = array
             return twin
         start = self._address(block, block.address)
-        data = (ctypes.c_char * block.size).from_address(start)
+        data = memoryview((ctypes.c_char * block.size).from_address(start))
         return np.ndarray(array.shape, array.dtype, data, address - block.address, array.strides)
 
     def _address(self, block: Block, address: int) -> int:

@@ -100,7 +100,7 @@ class Provenance:
     def changed(self, result: np.ndarray) -> int:
         """How many elements of a result differ from the input, and so needed computing."""
         alike = [array for array in self._inputs if array.shape == result.shape]
-        return min((np.count_nonzero(array != result) for array in alike), default=result.size)
+        return min((int(np.count_nonzero(array != result)) for array in alike), default=result.size)
 
     def computed(self, result: np.ndarray) -> bool:
         """Whether each element of a result was written by a kernel, or is still the input's."""

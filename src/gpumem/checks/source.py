@@ -84,7 +84,7 @@ def statements_of(code: CodeType) -> list[ast.stmt]:
     """All the statements of a function, outer ones first; none where Python kept no source."""
     for node in ast.walk(source.parsed(code.co_filename)):
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             if first == code.co_firstlineno:
                 return [inner for inner in ast.walk(node) if isinstance(inner, ast.stmt)][1:]
     return []
