@@ -1,8 +1,8 @@
 """Whether a wait covers a slow kernel: in the data, in the findings and in the timeline.
 
 A scenario is a row of steps. `slow S` launches the kernel in stream S, and `work S` a quick one.
-`record S` records the event there, and `follow S` makes S wait for it. The last step is the
-host's wait: `sync S`, `query S` until it succeeds, or `event`. Stream 0 is the default stream,
+`record S` records the event there, and `follow S` makes S wait for it. The host
+waits with `sync S`, `query S` until it succeeds, or `event`. Stream 0 is the default stream,
 A and B are blocking, X and Y are not, and T is the per-thread default stream.
 """
 
@@ -51,7 +51,9 @@ COVERED = {
     "slow 0, work X, record X, follow A, sync A": False,
     "slow 0, follow A, work A, sync A": True,
     "slow A, follow 0, work B, sync B": False,
-    "slow A, work X, record X, follow 0, work B, sync B": False,
+    "slow A, work X, record X, follow 0, work B, sync B": True,
+    "record X, sync X, slow A, follow 0, work B, sync B": True,
+    "record X, slow A, follow 0, sync B": False,
     "slow A, follow 0, sync 0": True,
 }
 
@@ -64,6 +66,17 @@ def random_scenario(seed):
     ]
     steps.insert(choose.randint(0, 1), f"slow {choose.choice('0AX')}")
     return ", ".join([*steps, choose.choice(["event", *(f"sync {s}" for s in "0ABXY")])])
+
+
+def scenario_among_blocking_streams(seed):
+    """The event has been recorded from the start, so that each wait for it counts."""
+    choose = random.Random(seed)
+    steps = [
+        f"{choose.choice(['work', 'record', 'follow', 'follow'])} {choose.choice('0AB')}"
+        for _ in range(choose.randint(1, 3))
+    ]
+    first = ["record X", f"slow {choose.choice('0A')}"]
+    return ", ".join([*first, *steps, choose.choice(["event", "sync B"])])
 
 
 def kernel_has_run(scenario, cuda, rt, gpu):
@@ -114,13 +127,16 @@ def test_a_wait_covers_only_what_is_ordered_before_it(cuda, rt, gpu, scenario, c
 
 def test_random_scenarios_end_as_recorded(cuda, rt, gpu, recorded):
     observed = {}
-    for scenario in map(random_scenario, range(80)):
+    makers = (random_scenario, scenario_among_blocking_streams)
+    for scenario in dict.fromkeys(make(seed) for make in makers for seed in range(80)):
         observed[scenario] = kernel_has_run(scenario, cuda, rt, gpu)
         assert_gpumem_agrees(scenario, observed[scenario])
     assert observed == recorded("ordering", observed)
 
 
-@pytest.mark.parametrize("scenario", [each for each in COVERED if "query" not in each])
+@pytest.mark.parametrize(
+    "scenario", [each for each in COVERED if "query" not in each and "sync X, " not in each]
+)
 def test_the_timeline_draws_the_wait_as_long_as_it_was(cuda, rt, gpu, scenario):
     if os.environ.get("CONFORMANCE") == "plain" or session.current().is_real:
         pytest.skip("a real GPU's trace has times only inside gpumem.timed()")

@@ -73,11 +73,11 @@ def schedule(trace: Trace, since: int) -> Schedule:
                 plan.streams[event.stream].append(Bar(*_describe(event, state), start, until))
             case RecordEvent():
                 marks[event.cuda_event] = ends.latest[event.stream] = ready(event.stream)
-            case StreamWaitsForEvent():
-                recorded = marks.get(event.cuda_event, 0.0)
-                ends.latest[event.stream] = max([recorded, *ends.ahead_of_event_wait(event.stream)])
+            case StreamWaitsForEvent() if event.cuda_event in marks:
+                recorded = marks[event.cuda_event]
+                ends.latest[event.stream] = max([recorded, *ends.ahead_of_wait(event.stream)])
             case Wait(stream=int(stream)):
-                until = max(ends.awaited_with(stream), default=0.0)
+                until = max(ends.ahead_of_wait(stream), default=0.0)
             case Wait(cuda_event=int(mark)):
                 until = marks.get(mark, 0.0)
         if state.host_waits(event) and plan.calls and until > host:

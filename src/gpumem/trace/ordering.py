@@ -54,6 +54,8 @@ class Ordering:
         self._host: Clock = {}
         self._streams: StreamOrder[Clock] = StreamOrder()
         self._cuda_events: dict[int, Clock] = {}
+        self._ever_recorded: set[int] = set()
+        """Once it is full, every event counts as recorded."""
 
     def finished(self, stamp: Stamp) -> bool:
         """Whether the host has waited for this work, directly or through other work."""
@@ -79,17 +81,22 @@ class Ordering:
             self._streams.create(event.stream, event.blocking)
         elif isinstance(event, RecordEvent):
             self._cuda_events[event.cuda_event] = self._enqueue(event.number, event.stream).clock
-        elif isinstance(event, StreamWaitsForEvent):
+            if len(self._ever_recorded) < MOST_EVENTS:
+                self._ever_recorded.add(event.cuda_event)
+        elif isinstance(event, StreamWaitsForEvent) and self._was_recorded(event.cuda_event):
             recorded = self._cuda_events.get(event.cuda_event, {})
-            ahead = self._streams.ahead_of_event_wait(event.stream)
+            ahead = self._streams.ahead_of_wait(event.stream)
             self._streams.latest[event.stream] = _join(recorded, *ahead)
         elif isinstance(event, Wait) and event.stream is not None:
-            self._host_learns(*self._streams.awaited_with(event.stream))
+            self._host_learns(*self._streams.ahead_of_wait(event.stream))
         elif isinstance(event, Wait) and event.cuda_event is not None:
             self._host_learns(self._cuda_events.get(event.cuda_event, {}))
         elif isinstance(event, Wait | Reset) or (isinstance(event, Free) and host_waits):
             self.all_complete(event.number)
         return None
+
+    def _was_recorded(self, cuda_event: int) -> bool:
+        return cuda_event in self._ever_recorded or len(self._ever_recorded) == MOST_EVENTS
 
     def _enqueue(self, number: int, stream: int) -> Stamp:
         clock = self._streams.latest[stream] = _join(self._host, *self._streams.ahead_of(stream))

@@ -37,17 +37,11 @@ class StreamOrder(Generic[T]):
             return self._latest_of(stream)
         return self._latest_of(stream, DEFAULT_STREAM)
 
-    def ahead_of_event_wait(self, stream: int) -> list[T]:
-        """What a stream's wait for an event follows, besides the event.
+    def ahead_of_wait(self, stream: int) -> list[T]:
+        """What a wait follows: the host's for this stream, or this stream's for an event.
 
-        That wait is no work, so it does not order the default stream against the blocking ones.
-        """
-        return self._latest_of(stream)
-
-    def awaited_with(self, stream: int) -> list[T]:
-        """What the host waits for when it synchronises this stream.
-
-        That queues nothing, so a blocking stream does not wait for the default one here.
+        A wait is no work, so here a blocking stream does not follow the default one. A wait for an
+        event that was never recorded does nothing at all.
         """
         return self.ahead_of(stream) if stream == DEFAULT_STREAM else self._latest_of(stream)
 

@@ -122,8 +122,9 @@ class Queue:
         event.marks = [self.issue(stream, Operation())]
 
     def wait_for_event(self, stream: Stream, event: Event) -> None:
-        ahead = [*event.marks, *self._order.ahead_of_event_wait(stream.handle)]
-        self._append(stream, Operation(after=ahead), CALL_SECONDS)
+        if event.marks:
+            ahead = [*event.marks, *self._order.ahead_of_wait(stream.handle)]
+            self._append(stream, Operation(after=ahead), CALL_SECONDS)
 
     def milliseconds(self, start: Event, end: Event) -> float:
         if not all(event.timing and event.marks for event in (start, end)):
@@ -156,7 +157,7 @@ class Queue:
         return True
 
     def to_synchronise(self, stream: Stream) -> list[Operation]:
-        return self._order.awaited_with(stream.handle)
+        return self._order.ahead_of_wait(stream.handle)
 
     def frees_pending(self) -> bool:
         return any(operation.frees for operation in self.pending.values())

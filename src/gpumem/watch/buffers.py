@@ -20,6 +20,7 @@ from gpumem.trace.events import (
     Launch,
     Memset,
     Pointer,
+    RecordEvent,
     Reset,
 )
 from gpumem.trace.log import Trace
@@ -92,7 +93,7 @@ class Buffers:
             self._host_visible.clear()
         loans = list(self._loans(event)) if self._host_visible else []
         # Only what comes after a loan can show that it has ended.
-        if not (loans or self._in_flight or isinstance(event, CreateStream)):
+        if not (loans or self._in_flight or isinstance(event, CreateStream | RecordEvent)):
             return
         stamp = self._ordering.apply(event, self._memory.host_waits(event))
         if stamp:
