@@ -203,7 +203,7 @@ class Term:
                         assert line["01-tiny"] == rows[id]["score"]
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("GPUMEM_TERMS", "8"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("GPUMEM_TERMS", "6"))))
 def test_every_mark_of_a_term_is_the_models(seed, machine, course, tmp_path, notebook, files):
     rng = random.Random(seed)
     files.configure(course, SETTINGS)

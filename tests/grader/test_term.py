@@ -1,8 +1,10 @@
 """An instructor's term: their own course, due dates, marks by hand, and grading again."""
 
+import sqlite3
 import subprocess
 import sys
 import time
+from contextlib import closing
 
 import nbformat
 import psutil
@@ -223,3 +225,14 @@ def test_one_course_is_never_copied_over_another(course, taught, tmp_path, files
     files.write(tmp_path, {"in/ann/a.ipynb": b""})
     assert main(["grade", str(tmp_path / "in"), "--out", str(course), "--course", str(taught)]) == 2
     assert "would write over" in capsys.readouterr().err
+
+
+def test_a_new_gradebook_is_the_one_that_nbgrader_makes(course, tmp_path, files):
+    def schema(folder):
+        with closing(sqlite3.connect(folder / "gradebook.db")) as database:
+            tables = "select sql from sqlite_master where tbl_name != 'alembic_version'"
+            version = database.execute("select * from alembic_version").fetchall()
+            return version, sorted(map(str, database.execute(tables)))
+
+    files.gradebook(tmp_path).close()
+    assert schema(course) == schema(tmp_path)

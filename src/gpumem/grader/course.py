@@ -1,16 +1,17 @@
 """A standard nbgrader course folder: making one, and reading its assignments."""
 
 import logging
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
-from nbgrader.api import Gradebook, MissingEntry
+from nbgrader.api import Base, Gradebook, MissingEntry
 from nbgrader.converters import GenerateAssignment, NbGraderException
 from nbgrader.coursedir import CourseDirectory
+from nbgrader.dbutil import ALEMBIC_DIR
+from sqlalchemy import create_engine
 from traitlets.config import PyFileConfigLoader
 
 from gpumem.builder.handouts import beside_notebooks
@@ -99,9 +100,7 @@ class Course:
     def gradebook(self) -> Gradebook:
         path = self.root / "gradebook.db"
         if self.directory.db_url == f"sqlite:///{path}" and not path.exists():
-            with tempfile.TemporaryDirectory() as folder:
-                Gradebook(f"sqlite:///{folder}/new.db", self.directory.course_id).close()
-                write_whole(path, Path(folder, "new.db").read_bytes())
+            write_whole(path, _empty_gradebook())
         return Gradebook(self.directory.db_url, self.directory.course_id)
 
     def folder(self, step: str, assignment: str, student: str = ".") -> Path:
@@ -164,6 +163,18 @@ class Course:
             reason = self._errors.lines[-1] if self._errors.lines else error
             raise UserError(f"nbgrader cannot generate {assignment.path}: {reason}") from error
         storage.save(stamp, state())
+
+
+def _empty_gradebook() -> bytes:
+    """As nbgrader makes it, but without starting Python again to ask for the schema's version."""
+    from alembic.runtime.migration import MigrationContext
+    from alembic.script import ScriptDirectory
+
+    with create_engine("sqlite://").connect() as connection:
+        Base.metadata.create_all(connection)
+        MigrationContext.configure(connection).stamp(ScriptDirectory(ALEMBIC_DIR), "head")
+        connection.commit()
+        return connection.connection.serialize()
 
 
 def read_notebook(path: Path) -> NotebookNode:
