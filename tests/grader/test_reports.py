@@ -242,7 +242,7 @@ def test_faults_stored_as_triples_are_still_reported(report):
     triples = [["copy", "Values", ""], ["copy", "Bytes", "partial-copy"], ["plan", "Not done", ""]]
     entry = Entry(GRADED, faults=[*triples, ["free", "Frees", "exception"]])
     said, _ = report([row("ada", entry)])
-    assert "copy · 05-port 1 of 1 student went wrong. Commonest cause (1 of the 1): partial" in said
+    assert "copy · 05-port 1 of 1 student went wrong. Commonest cause (1 of the 1): a copy" in said
     assert "plan ·" not in said and "exception" not in said
 
 
@@ -258,7 +258,7 @@ def test_only_decisions_are_worth_a_look_and_one_that_many_share_is_said_once(re
     assert lines[start + 1 : start + 4] == [
         "The due dates differ.",
         "s0, s1, s2, s3, s4 and 2 more, 05-port: Mark the essay.",
-        "ben, 05-port: a.ipynb is empty. The mark is 0 unless it is handed in again.",
+        "ben, 05-port: a.ipynb is empty. Until that is put right, the mark is 0.",
     ]
 
 

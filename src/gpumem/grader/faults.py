@@ -8,6 +8,7 @@ from typing import Any
 from nbconvert.filters import strip_ansi
 from nbformat import NotebookNode
 
+from gpumem.checks import causes
 from gpumem.checks.result import WAITS_FOR
 from gpumem.grader.cells import ADDED, errors, is_students, tags
 from gpumem.grader.exercises import Exercise, exercises
@@ -145,7 +146,7 @@ def _cause(part: Part) -> str:
         return part.cause
     if part.kind == "exception":
         return "the answer raises an error"
-    return part.kind.replace("-", " ") or f"“{part.label}” fails"
+    return causes.of_kind(part.kind, part.label)
 
 
 def _short(exercise: Exercise) -> str:

@@ -33,7 +33,7 @@ def decisions(rows: list[Row], of_the_class: list[str]) -> list[Decision]:
     for row in rows:
         texts = row.entry.to_decide
         if not texts and row.entry.status not in (GRADED, MISSING):
-            then = "" if row.mark is None else " The mark is 0 unless it is handed in again."
+            then = "" if row.mark is None else " Until that is put right, the mark is 0."
             texts = [" ".join(row.entry.notes) + then]
         for text in texts:
             sharing[row.assignment, text].append(row)
