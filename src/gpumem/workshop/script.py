@@ -82,7 +82,8 @@ def _exercise(
     yield _listing(regions.solved(exercise.source))
     yield catalogue.find(f"{episode.name}/{exercise.name}").explanation
     wrong = [a.about for a in known if a.exercise == exercise.name and not a.right]
-    yield "**Look out for an answer that:** " + "; ".join(wrong) + "."
+    if wrong:
+        yield "**Look out for an answer that:** " + "; ".join(wrong) + "."
 
 
 def _listing(source: str) -> str:
