@@ -48,6 +48,19 @@ def test_a_cell_that_is_run_again_gets_only_a_note(run_cell):
     assert "run again" in note.message
 
 
+def test_a_run_again_that_shows_only_later_is_still_a_note(run_cell):
+    source = f"table_d = {NEW}\nok(rt.cudaMemcpy(table_d, np.ones(4, np.uint64), 32, H2D))"
+    run_cell(source)
+    assert run_cell(source).notes == []  # the new table might hold the old address
+    freed = run_cell("ok(rt.cudaFree(table_d))")
+    assert (freed.findings, [note.topic for note in freed.notes]) == ([], ["dropped"])
+
+
+def test_an_object_that_cannot_be_looked_at_stops_the_search(run_cell):
+    source = f"import weakref\ngone = [[weakref.proxy(np.ones(1))]]\n{NEW}"
+    assert run_cell(source).findings == []
+
+
 KEPT = {
     "a long list": "kept = [0] * 100 + [NEW]",
     "a dict's key": "kept = {NEW: 1}",

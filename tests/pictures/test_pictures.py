@@ -98,7 +98,7 @@ def test_a_long_trace_stays_small_and_says_what_it_left_out(trace_of):
     picture = memory_map.draw(trace)
     assert len(texts(picture)) == MOST_STEPS
     assert "calls left out" in texts(picture)[MOST_STEPS // 2]
-    assert "1,000 allocations from line 12" in repr(picture)
+    assert "1,000 allocations, line 12" in repr(picture)
     assert max(len(picture.html), len(timeline.draw(trace).html)) < 250_000
 
 
@@ -176,7 +176,7 @@ def test_one_free_among_a_lines_many_allocations_frees_one(trace_of):
     source = "def main():\n    p = cuda_check(cudart.cudaMalloc(8))\n    return p\n"
     words = repr(memory_map.draw(trace_of(source + "q = main()\n" * 6 + "cudart.cudaFree(q)")))
     assert words.startswith("cudaFree freed q.")
-    assert "5 allocations from line 12: 40 bytes" in words
+    assert "5 allocations, line 12: 40 bytes, leaked" in words
     assert "q: 8 bytes, freed" in words
 
 

@@ -2,6 +2,7 @@
 
 import builtins
 import ctypes
+import functools
 import gc
 import re
 import sys
@@ -13,12 +14,12 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 from gpumem.host import site, variables
+from gpumem.trace.memory import POINTER_BYTES
 
 OBJECTS_SEARCHED = 20_000
 BYTES_SEARCHED = 32 << 20
 LONGEST_FLOAT_TABLE = 4096
 """`np.zeros(n)` can keep addresses exactly. A longer array of floats is taken to be data."""
-POINTER_BYTES = 8
 CONTAINERS = (list, tuple, dict, set, frozenset, deque)
 CTYPES = (ctypes.Array, ctypes.Structure, ctypes.Union, ctypes._SimpleCData, ctypes._Pointer)
 KEEP_NO_ADDRESSES = ("IPython", "ipykernel", "gpumem", "matplotlib", "numba", "logging", "unittest")
@@ -48,10 +49,11 @@ def is_key(number: int, roots: Iterable[object]) -> bool:
     """Whether a dict or a set is found that has this number as a key."""
     try:
         return any(isinstance(value, dict | set) and number in value for value in objects(roots))
-    except UnsureError:
+    except Exception:  # too many objects, or one that cannot be looked at
         return False
 
 
+@functools.cache
 def can_store_addresses(dtype: str) -> bool:
     """Of an element type's name. Raw bytes and records can."""
     return not re.fullmatch(r"bool|u?int(16|32)|(float|complex)\d+", dtype)
@@ -92,10 +94,13 @@ class Search:
 
     def run(self, root: object, is_accounted_for: Callable[[object], bool]) -> None:
         """Raises UnsureError. The caller knows where some pointers lead; those are left out."""
-        for value in objects([root]):
-            if (address := variables.address_of(value)) and not is_accounted_for(value):
-                self._number(address)
-            self._contents(value)
+        try:
+            for value in objects([root]):
+                if (address := variables.address_of(value)) and not is_accounted_for(value):
+                    self._number(address)
+                self._contents(value)
+        except Exception as error:  # even `isinstance` raises for a proxy whose object has gone
+            raise UnsureError from error
 
     def _contents(self, value: object) -> None:
         kind = type(value)
@@ -133,12 +138,11 @@ class Search:
                 raise UnsureError
         elif array.dtype == np.float64 and array.size <= LONGEST_FLOAT_TABLE:
             self._numbers(array)
-        elif is_table:
+        elif array.dtype.kind in "iu" and array.itemsize == POINTER_BYTES:
             self._spend(array.nbytes)
-            if array.dtype.kind in "iu" and array.itemsize == POINTER_BYTES:
-                self._numbers(array)
-            else:
-                self._bytes(np.frombuffer(array.tobytes(), np.uint8))
+            self._numbers(array)
+        elif is_table:
+            self._bytes(array)
 
     def _ctypes(self, value: "ctypes._CData") -> None:
         self._number(ctypes.addressof(value))
@@ -147,9 +151,10 @@ class Search:
         elif getattr(value, "_type_", None) not in (ctypes.c_float, ctypes.c_double):
             raise UnsureError
 
-    def _bytes(self, data: np.ndarray) -> None:
+    def _bytes(self, array: np.ndarray) -> None:
         """A packed struct may keep an address at any offset."""
-        self._spend(data.size * POINTER_BYTES)
+        self._spend(array.nbytes * POINTER_BYTES)
+        data = np.frombuffer(array.tobytes(), np.uint8)
         for shift in range(POINTER_BYTES):
             words = data[shift:]
             self._numbers(words[: words.size - words.size % POINTER_BYTES].view(np.uint64))

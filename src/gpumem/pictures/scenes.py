@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Literal
 
-from gpumem.host.cells import place
+from gpumem.host.cells import line_number, place
 from gpumem.pictures.picture import MOST_STEPS
 from gpumem.trace.events import (
     ON_DEVICE,
@@ -145,7 +145,7 @@ class _Stage:
             if block.freed is None:
                 stored = sorted(block.pointers.items())
                 box.pointers = [(at, self._key(target, boxes)) for at, target in stored]
-        used = [(at, key) for at in addresses_of(event) if (key := self._key(at, boxes))]
+        used = [(at, its) for at in addresses_of(event) if (its := self._key(at, boxes))]
         touched = [key for _, key in used]
         copy = (touched[0], touched[1]) if isinstance(event, Copy) and len(touched) == 2 else None
         self.state.call_as(event.operands)
@@ -273,14 +273,18 @@ def _side(block: Block) -> Literal["host", "device"]:
 def _group_box(key: Key, blocks: list[Block], ended: bool) -> Box:
     first, live = blocks[0], [block for block in blocks if block.freed is None]
     size = sum(block.size for block in live or blocks)
-    where = place(first.allocated.site).replace("`", "")
-    name = f"{counted(len(live or blocks), 'allocation')} from {where}"
+    name, where = counted(len(live or blocks), "allocation"), place(first.allocated.site)
+    # There is no room to say which other cell a line is in.
+    if where == f"line {line_number(first.allocated.site)}":
+        name += f", {where}"
+    elif first.name and all(block.name == first.name for block in blocks):
+        name += f" of {first.name}"
     box = Box(key, _side(first), first.space, name, first.address, size, counted(size, "byte"))
     written = sum(b.size if b.perhaps_written else b.written.count(0, b.size) for b in live)
     box.written = [(0, written)] if written else []
     if not live:
         box.state, box.status = "freed", "freed"
-    elif ended and first.owner == "program":
+    elif all(block.lost for block in live) or (ended and first.owner == "program"):
         box.state, box.status = "leaked", "leaked"
     return box
 

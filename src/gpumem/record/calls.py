@@ -85,7 +85,8 @@ class Recorder:
 
     def pointer_to(self, event: Allocate) -> int:
         """The number to give the program for an allocation that has just been recorded."""
-        return self._origins.new_pointer(self._memory.blocks[event.address])
+        block = self._memory.block_at(event.address)
+        return self._origins.new_pointer(block) if block else event.address
 
     def _has_unseen_calls(self) -> bool:
         return self.on_card and (self.uses_driver or any(map(sys.modules.get, GPU_LIBRARIES)))

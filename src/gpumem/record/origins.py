@@ -121,8 +121,10 @@ class Origins:
 
     def _prune(self) -> None:
         alone = _Number(object(), None).references()
-        self._numbers = {key: n for key, n in self._numbers.items() if n.references() > alone}
-        self._views = {key: seen for key, seen in self._views.items() if seen[0]() is not None}
+        # Copies, since another thread or a finalizer may record a call meanwhile.
+        numbers, views = self._numbers.copy(), self._views.copy()
+        self._numbers = {key: n for key, n in numbers.items() if n.references() > alone}
+        self._views = {key: seen for key, seen in views.items() if seen[0]() is not None}
         self._prune_at = FEWEST_PRUNED + 2 * (len(self._numbers) + len(self._views))
 
 

@@ -34,19 +34,38 @@ class Leak(Rule):
         """Lost allocations that a cell has been told of."""
         self._first_of_cell: int | None = None
         """The number of this cell's first allocation."""
+        self._renewed: Recent[str, int] = Recent()
+        """The same for the latest cell to allocate with a line, by its text, or for a variable."""
+        self._scope = ""
 
     def succeeded(self, event: Variables | Allocate) -> None:
-        if isinstance(event, Allocate):
-            if self._first_of_cell is None and event.owner == "program":
+        if isinstance(event, Variables):
+            self._see_variables(event)
+        elif event.owner == "program":
+            if self._first_of_cell is None:
                 self._first_of_cell = event.number
-            return
-        now = self.run.memory.meant_by(event)
-        held = {block.allocated.number for block in now.values()}
-        for name, block in self._meanings.get(event.scope, {}).items():
-            assigned_again = name == block.name and name in event.addresses
-            if assigned_again and block.allocated.number not in held:
+            for mark in _marks(event):
+                self._renewed[mark] = self._first_of_cell
+            # A function's variable may be another call's, and so not overwritten at all.
+            if event.target and not (event.scope or self._scope):
+                before = self.run.memory.meanings
+                others = [block for name, block in before.items() if name != event.target]
+                self._see_assignments(before, [event.target], others)
+
+    def _see_variables(self, event: Variables) -> None:
+        memory = self.run.memory
+        self._meanings[self._scope], self._scope = memory.meanings, event.scope
+        before = self._meanings.get(event.scope, {})
+        self._see_assignments(before, event.addresses, memory.meant_by(event).values())
+
+    def _see_assignments(
+        self, before: dict[str, Block], names: Iterable[str], still_held: Iterable[Block]
+    ) -> None:
+        held = {block.allocated.number for block in still_held}
+        for name in names:
+            block = before.get(name)
+            if block and block.name == name and block.allocated.number not in held:
                 self._overwritten[block.allocated.number] = name
-        self._meanings[event.scope] = now
 
     def conclude(self, final: bool) -> None:
         for key in [key for key in self.run.found if key[0] == self.kind]:
@@ -56,15 +75,18 @@ class Leak(Rule):
                 self._never_freed(blocks)
 
     def end_cell(self) -> None:
-        first, self._first_of_cell = self._first_of_cell, None
         lost = [block for block in self._unfreed() if block.lost]
         self._named.update(block.allocated.number for block in lost)
-        # A cell that is run again replaces what it allocated before.
-        replaced_below = -1 if first is None else first
-        if replaced := [block for block in lost if block.allocated.number < replaced_below]:
+        if replaced := [block for block in lost if self._was_replaced(block)]:
             self._dropped(replaced)
-        for blocks in _by_line(b for b in lost if b.allocated.number >= replaced_below):
+        for blocks in _by_line(block for block in lost if not self._was_replaced(block)):
             self._lost(blocks)
+        self._first_of_cell = None
+
+    def _was_replaced(self, block: Block) -> bool:
+        """Whether a later cell allocated in its place. The loss may show only cells after that."""
+        later = [self._renewed.get(mark, -1) for mark in _marks(block.allocated)]
+        return block.allocated.number < max([self._first_of_cell or -1, *later])
 
     def _unfreed(self) -> list[Block]:
         # After a kernel's fault nothing can be freed.
@@ -139,6 +161,11 @@ class Leak(Rule):
             f"{subject}{owners} ({_bytes(blocks)}) will stay allocated until Python restarts. "
             "Such a leak is usual when a cell is run again, and counts against no exercise.",
         )
+
+
+def _marks(event: Allocate) -> list[str]:
+    """What an allocation has in common with the one that it replaces."""
+    return [mark for mark in (event.site.text, event.target) if mark]
 
 
 def _by_line(blocks: Iterable[Block]) -> list[list[Block]]:
