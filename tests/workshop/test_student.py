@@ -141,8 +141,9 @@ def test_an_exams_release_is_opened_checked_and_packed_on_a_stock_install(
     before = sorted(exam.iterdir())
     assert main(["lab", "--copy-only"]) == 0
     assert sorted(exam.iterdir()) == before
+    monkeypatch.chdir(exam.parent)  # The untouched course lies here too.
     assert main(["submit", "--id", "ada"]) == 0
     said = capsys.readouterr().out
     assert "exam: 0 of" in said and f"{first.id}: 0 of" in said and "SyntaxError" in said
-    with zipfile.ZipFile("ada.zip") as packed:
+    with zipfile.ZipFile(exam / "ada.zip") as packed:
         assert packed.namelist() == ["exam (1).ipynb"]

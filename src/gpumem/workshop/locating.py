@@ -43,7 +43,9 @@ def candidates(typing_along: bool = False) -> list[Path]:
         return [around]
     parent = around.parent if around else Path()
     default = parent / (DEFAULT_TYPE_ALONG if typing_along else DEFAULT)
-    folders = [path for path in sorted(parent.glob("[!.]*/")) if is_course(path)]
+    folders = [
+        path for path in sorted(parent.glob("[!.]*/")) if is_course(path) or is_release(path)
+    ]
     if typing_along:
         folders = [folder for folder in folders if Ledger(folder).type_along]
     if len(folders) < 2:
