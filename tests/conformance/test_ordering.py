@@ -1,9 +1,9 @@
 """Whether a wait covers a slow kernel: in the data, in the findings and in the timeline.
 
 A scenario is a row of steps. `slow S` launches the kernel in stream S, and `work S` a quick one.
-`record S` records the event there, and `follow S` makes S wait for it. The host
-waits with `sync S`, `query S` until it succeeds, or `event`. Stream 0 is the default stream,
-A and B are blocking, X and Y are not, and T is the per-thread default stream.
+`record S` records the event there, and `follow S` makes S wait for it. The host waits with
+`sync S`, `query S` until it succeeds, or `event`. Stream 0 is the default stream, A and B are
+blocking, X and Y are not, and T is the per-thread default stream.
 """
 
 import os

@@ -328,3 +328,19 @@ def test_the_notice_for_a_long_launch_has_its_errors_so_far(run, monkeypatch, ca
     """)
     notice = capsys.readouterr().err
     assert "uninitialised-read at line" in notice and "wait reads gate[0]" in notice
+
+
+def test_a_view_that_starts_inside_its_allocation_is_told_where_its_room_starts(mistake):
+    mistake(
+        "out-of-bounds",
+        """
+        p = ok(rt.cudaMalloc(4000))
+        ok(rt.cudaMemset(p, 0, 4000))
+        bump[4, 256](f32(p + 40, n))
+        ok(rt.cudaFree(p))
+        """,
+        at="x[i] += 1",
+        mend={"p + 40, n": "p + 40, n - 10"},
+        says=["only 990 elements from byte 40 on"],
+        card=True,
+    )

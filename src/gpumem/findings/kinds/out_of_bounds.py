@@ -96,11 +96,13 @@ class OutOfBounds(Rule):
         elements, room = prod(array.shape), block.address + block.size - array.address
         asked = f"{line_of(block.allocated.site, site)} allocates {counted(block.size, 'byte')}"
         need = f"{elements:,} {type_name(array.dtype)} need {elements * array.itemsize:,}"
-        in_elements = block.size == elements
+        start = array.address - block.address
+        in_elements = block.size == elements and not start
+        offset = f" from byte {start:,} on" if start else ""
         self.report(
             launch,
             f"{what}, but {name_of(block, site)} has room for only "
-            f"{counted(room // array.itemsize, 'element')}.",
+            f"{counted(room // array.itemsize, 'element')}{offset}.",
             f"{asked}, and {need}." + " cudaMalloc counts bytes, not elements." * in_elements,
             "Allocate `n * itemsize` bytes, or the host array's `nbytes`."
             " If the allocation is right, the view is too long: its length counts elements."
