@@ -229,3 +229,19 @@ def test_a_compiled_host_function_that_leaves_the_gpus_part_alone_needs_no_wait(
         "host = cuda.mapped_array(n, np.float32)\nhost[:] = 0\n"
         "bump[2, 256](cuda.as_cuda_array(host)[:500])\nlook(host, 500)\ncuda.synchronize()\n"
     )
+
+
+@pytest.mark.parametrize(("target", "kinds"), [("cpu", ["missing-wait"]), ("cuda", [])])
+def test_a_gufunc_needs_the_wait_only_if_it_runs_on_the_host(run, target, kinds):
+    ran = run(f"""
+        import numba
+        @numba.guvectorize(["void(f4[:], f4[:])"], "(n)->()", target="{target}")
+        def first(row, out):
+            out[0] = row[0]
+        host = cuda.mapped_array(n, np.float32)
+        host[:] = 0
+        bump[4, 256](host)
+        result = first(host)
+        cuda.synchronize()
+    """)
+    assert (ran.error, [finding.kind for finding in ran.findings]) == (None, kinds)

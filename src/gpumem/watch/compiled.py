@@ -7,7 +7,9 @@ from gpumem.host.source import tree_of
 
 
 def is_compiled_ufunc(function: Any) -> bool:
-    return type(function).__name__ in ("DUFunc", "GUFunc")
+    """Whether `vectorize` or `guvectorize` made it for the host, and not for a GPU."""
+    kind = type(function)
+    return kind.__name__ in ("DUFunc", "GUFunc") and kind.__module__.startswith("numba.np.")
 
 
 def compiled_definition(function: Any) -> ast.FunctionDef | None:
