@@ -10,6 +10,8 @@ from IPython.core.displaypub import DisplayPublisher
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from gpumem.checks.result import MIME
+
 GUIDE = "gpumem.notebook.guide"
 
 
@@ -23,7 +25,7 @@ class Shown:
 
     def _of(self, is_message):
         return [
-            bundle["text/plain"]
+            _verdict(bundle[MIME]) if MIME in bundle else bundle["text/plain"]
             for bundle in self.bundles
             if ("gpumem-message" in bundle.get("text/html", "")) == is_message
         ]
@@ -40,6 +42,10 @@ class Shown:
     @property
     def text(self):
         return "\n".join(filter(None, [self.printed, *self.values, *self.messages, self.traceback]))
+
+
+def _verdict(check):
+    return f"{check['status']}. {check['message']}"
 
 
 class Publisher(DisplayPublisher):

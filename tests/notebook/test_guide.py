@@ -32,6 +32,14 @@ def test_freeing_again_names_the_cell_that_allocates(kernel):
     )
 
 
+def test_a_stale_pointer_does_not_free_the_allocation_that_took_its_address(kernel):
+    run(kernel, "02", "%load_ext", "error, a_d =", "b_d = ", "cudaFree(b_d)")
+    kernel.run("x_d, y_d = (cuda_check(cudart.cudaMalloc(size)) for size in (4096, 8192))")
+    assert kernel.ev("(x_d, y_d) == (a_d, b_d)")
+    assert "already been freed" in run(kernel, "02", "cudaFree(b_d)").text
+    assert len(live(kernel)) == 2
+
+
 def test_a_skipped_copy_is_named_and_the_launch_is_not_blamed(kernel):
     shown = run(kernel, "03", *ALLOCATED, "def add", "views =")
     assert "Nothing has been written to `a_d` and `b_d` yet" in shown.text
@@ -103,9 +111,10 @@ def test_the_whole_program_names_its_unfinished_task_and_leaks_nothing(kernel, b
     assert "10,000 of 10,000" in shown.printed and not shown.messages
 
 
-def test_a_raise_that_is_never_reached_does_not_make_a_task_unfinished(kernel):
+@pytest.mark.parametrize("task", ["allocate", "scale"])
+def test_a_raise_that_stops_nothing_does_not_make_a_task_unfinished(kernel, task):
     run(kernel, "05", "%load_ext", "b = np.float32", *(f"def {t}(" for t in TASKS), solved=True)
-    kernel.run(cell("05", "def allocate(", solved=True) + "\n    raise NotImplementedError()")
+    kernel.run(cell("05", f"def {task}(", solved=True) + "\n    raise NotImplementedError()")
     assert "10,000 of 10,000" in run(kernel, "05", "result = ").printed
 
 

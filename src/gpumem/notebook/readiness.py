@@ -5,7 +5,8 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from gpumem.host import source, variables
+from gpumem.checks.source import function_of, statements_of
+from gpumem.host import variables
 from gpumem.trace.log import Trace
 
 
@@ -30,8 +31,8 @@ def of(namespace: Mapping[str, object], trace: Trace) -> Readiness:
     for name, value in namespace.items():
         if not name.startswith("_") and _is_unfinished(value):
             found.unfinished.add(name)
-        for address in variables.addresses({name: value}).values():
-            block = memory().block_at(address)
+        for member in variables.addresses({name: value}):
+            block = memory().allocation_of(member)
             if block and block.freed:
                 found.freed.add(name)
             elif block and not (block.written or block.perhaps_written):
@@ -40,13 +41,13 @@ def of(namespace: Mapping[str, object], trace: Trace) -> Readiness:
 
 
 def _is_unfinished(value: object) -> bool:
-    if not callable(value):
+    function = function_of(value)
+    if function is None or "NotImplementedError" not in function.__code__.co_names:
         return False
-    code = getattr(getattr(value, "py_func", value), "__code__", None)
-    if code is None or "NotImplementedError" not in code.co_names:
-        return False
-    for node in source.parsed(code.co_filename).body:
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            exits = [line for line in node.body if isinstance(line, ast.Return | ast.Raise)]
-            return bool(exits) and isinstance(exits[0], ast.Raise)
-    return False
+    statements = sorted(statements_of(function.__code__), key=lambda statement: statement.lineno)
+    if function is not value and len(statements) > 1:
+        statements.pop()  # As a kernel's last line, a `raise` stops nothing.
+    # One that is indented further is under a condition, and may never be reached.
+    outer = [each for each in statements if each.col_offset == statements[0].col_offset]
+    exits = [each for each in outer if isinstance(each, ast.Return | ast.Raise)]
+    return bool(exits) and isinstance(exits[0], ast.Raise)
