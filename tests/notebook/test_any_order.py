@@ -122,3 +122,13 @@ def test_a_check_run_first_in_any_new_kernel_says_where_to_start(kernel, name):
         kernel.stop()
         shown = kernel.run(check.source)
         assert shown.text.startswith("not-done.") and ADVICE.search(shown.text), shown.text
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_cell_ends_in_a_traceback_when_only_a_check_has_run_since_a_restart(kernel, name):
+    code = [cell for cell in notebooks.student_notebook(name).cells if cell.cell_type == "code"]
+    check = next(cell for cell in code if notebooks.role(cell) == "check")
+    for cell in code:
+        kernel.restart()
+        kernel.run(check.source)
+        assert not kernel.run(cell.source).traceback, cell.source

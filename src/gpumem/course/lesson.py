@@ -134,7 +134,9 @@ def defines(source: str) -> frozenset[str]:
 def needs(source: str) -> frozenset[str]:
     """The names that a cell uses and leaves to other cells to define."""
     names = names_in(source.removeprefix(VIRTUAL))
-    return names.reads - names.binds
+    # These use the GPU that the first cell chooses, though they never read the name.
+    implied = source.startswith(VIRTUAL) or "from gpumem import" in source
+    return (names.reads | ({"gpumem"} if implied else set())) - names.binds
 
 
 def not_run(episode: str, name: str, defined: Collection[str]) -> str:

@@ -84,6 +84,8 @@ class Guide(ast.NodeTransformer):
         namespace = self._shell.ns_table["builtin"] | self._shell.user_ns
         if names is not None:
             namespace = {name: namespace[name] for name in names & namespace.keys()}
+        if not gpus:
+            namespace.pop("gpumem", None)  # A check cell imports it, but chooses no GPU.
         return readiness.of(namespace, gpus[-1].trace if gpus else Trace())
 
     def _lesson(self) -> Lesson | None:
@@ -103,7 +105,9 @@ def _advice(cell: Cell, state: Readiness, earlier: list[Cell]) -> str:
     if unfinished := sorted(cell.needs & state.unfinished):
         reason = f"`raise NotImplementedError()` is still in {quoted(unfinished)}."
         return f"Not done yet: {reason} {lessons.run_first(earlier, verb='Finish and run')}"
-    if freed := sorted(cell.needs & state.freed):
+    if not gpus:
+        reason = "The kernel is new, or was restarted."
+    elif freed := sorted(cell.needs & state.freed):
         reason = f"The memory of {quoted(freed)} has already been freed."
     elif missing := sorted(cell.needs - state.defined):
         reason = lessons.undefined(missing)
