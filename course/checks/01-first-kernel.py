@@ -172,9 +172,12 @@ def scale_on_gpu(case, scale_on_gpu):
             "hidden-copy",
             hidden,
         )
-        case.expect(
-            any(block.space == "managed" for block in case.gpu.trace.of(Allocate)),
-            "No managed array was made. Use `managed_copy`.",
-            "wrong-call",
-            run.launches[0],
-        )
+        managed = [event for event in case.gpu.trace.of(Allocate) if event.space == "managed"]
+        for launch in run.launches:
+            for array in launch.arguments:
+                case.expect(
+                    any(0 <= array.address - event.address < event.size for event in managed),
+                    f"The kernel's `{array.name}` is no managed array. Use `managed_copy`.",
+                    "wrong-call",
+                    launch,
+                )

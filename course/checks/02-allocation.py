@@ -68,7 +68,8 @@ def allocate_like(case, allocate_like):
     points=4,
     form="mend",
     parts={"The caller gets a block, and none leaks": 3, "The old block goes first": 1},
-    visible=[(4000, 8000), (4000, 1000)],
+    # A large allocation never gets a small one's address, so a stale pointer shows.
+    visible=[(4000, 8000), (4000, 1000), (4000, 2_000_000)],
     hidden=[(1, 2), (513, 513)],
     picture="memory_map",
     explanation="Free a block before you overwrite its address. Freeing first has a second gain:"

@@ -127,7 +127,7 @@ def join(case, join):
         # The copy that should have filled the first wrong byte is the last to start before it.
         near = [copy for copy in run.copies if int(run.value) <= copy.dst.address <= wrong_at]
         culprit = near[-1] if len(run.copies) > 1 and near else None
-        case.expect_equal(both, joined, "the new block", at=culprit)
+        case.expect_equal(both, joined, "both", at=culprit)
         case.expect_equal(case.download(a_d, a.shape, a.dtype), a, "a_d")
         case.expect_equal(case.download(b_d, b.shape, b.dtype), b, "b_d")
         run.expect_no_leak(keep=[run.value])

@@ -58,7 +58,7 @@ def iterate(case, iterate):
     steps = [launch for launch in run.launches if launch.kernel == add_one.__name__]
     case.expect(
         len(steps) == count,
-        f"`step()` ran {len(steps):,} times, not {count:,}.",
+        f"`step()` ran {counted(len(steps), 'time')}, not {count:,}.",
         "wrong-call",
         steps[0] if steps else None,
     )
@@ -199,7 +199,8 @@ def seconds_for(case, seconds_for):
             "timed-without-waiting",
             start.line,
         )
-        case.expect(is_right, said, "wrong-interval", run.ended)
+        advice = "Return the time of one run, and leave the first run out."
+        case.expect(is_right, f"{said} {advice}", "wrong-interval", run.ended)
 
 
 @exercise(

@@ -190,6 +190,7 @@ def copy_in(case, copy_in):
 def launch(case, launch):
     a, b, a_d, c_d = scale_problem(case)
     watched = Watched()
+    case.follow(a)
     run = case.run(launch, watched, a_d, b, c_d, a.size)
     case.expect(
         "TypingError" not in type(run.error).__name__,
@@ -237,6 +238,7 @@ def launch(case, launch):
             run.launches[-1],
         )
         case.expect_equal(c, a * b, "c", at=run.launches[-1])
+        run.expect_written_by_kernel(c)
         case.praise(f"{blocks:,} blocks of {threads:,} threads cover {a.size:,} elements.")
 
 

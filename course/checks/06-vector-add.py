@@ -56,7 +56,7 @@ UNIT = "The unit is GB/s"
 def is_rounded(got, exact):
     """Whether `got` is `exact`, perhaps to only a few decimals."""
     roundings = [exact, *(round(exact, decimals) for decimals in range(7))]
-    return any(math.isclose(got, value, rel_tol=0.005) for value in roundings)
+    return any(math.isclose(got, value, rel_tol=0.005) for value in roundings if value)
 
 
 @exercise(

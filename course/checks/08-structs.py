@@ -220,10 +220,12 @@ def deep_copy(case, deep_copy):
 def deep_free(case, deep_free):
     table, table_d = upload_table(case, ragged(case, case.given))
     run = case.run(deep_free, table_d, table.size)
-    run.expect_no_error()
     freed = {event.address for event in run.frees}
+    left = len(set(table["elements"].tolist()) - freed)
+    if left and run.bytes_moved("DtoH"):
+        run.expect_whole_copy("DtoH", table, "the table")
+    run.expect_no_error()
     with case.part("Every row is freed"):
-        left = len(set(table["elements"].tolist()) - freed)
         case.expect(
             not left,
             f"{left} of the {table.size} rows still have their blocks after your last line. "

@@ -138,7 +138,9 @@ def hand_over(case, upload_and_double):
         run.expect_no_error()
         run.expect_whole_copy("HtoD", a, "`a`")
         run.expect_computed_by_kernel()
-        case.expect_equal(case.download(a_d, a.size, a.dtype), 2 * a, "a_d")
+        doubled = case.download(a_d, a.size, a.dtype)
+        case.expect_equal(doubled, 2 * a, "a_d")
+        run.expect_written_by_kernel(doubled)
     with case.part("Each keeps its stream, and the host never waits", needs=ORDERED):
         # A look is free, unless it is what holds the kernel back.
         early_looks = [look for look in run.looks if look.number < run.launches[-1].number]
@@ -161,7 +163,7 @@ def hand_over(case, upload_and_double):
 
 TIMED_SIZE = 4_000_000
 TARGET = 0.75
-ENOUGH_CHUNKS = 6
+FEWEST_CHUNKS, ENOUGH_CHUNKS = 3, 6
 DOUBLED = "Every element is doubled"
 
 
@@ -193,13 +195,17 @@ def judge_overlap(case, run, a):
             "wrong-stream",
             call,
         )
-    advice, culprit = why_slow(run, work)
+    advice, culprit = why_slow(case, run, work)
     message = f"{report} The target is {TARGET:.0%}. {advice}."
     case.credit(0.5 if taken < serial else 0, message, "no-overlap", culprit)
 
 
-def why_slow(run, work):
+def why_slow(case, run, work):
     """What to change first, and the call that it concerns."""
+    memory = case.gpu.trace.memory()
+    for copy in run.copies:
+        if "pageable" in (memory.space_of(end.address) for end in (copy.src, copy.dst)):
+            return "Only a copy to or from pinned memory can overlap. Copy slices of `a`", copy
     first, last = min(w.number for w in work), max(w.number for w in work)
     for event in run.host_waits + run.looks:
         if first <= event.number < last:
@@ -211,11 +217,8 @@ def why_slow(run, work):
     if min(len(uploads), chunks, len(downloads)) == 1:
         whole = min(uploads, run.launches, downloads, key=len)[0]
         return "This call takes the whole array at once. Split it into chunks too", whole
-    for copy in uploads + downloads:
-        if not copy.asynchronous:
-            return f"`{copy.call}` is not queued in a stream. Use `cudaMemcpyAsync`", copy
     ahead = sum(launch.number < downloads[0].number for launch in run.launches)
-    if ahead > 1 or uploads[1].number < run.launches[0].number:
+    if chunks >= FEWEST_CHUNKS and (ahead > 1 or uploads[1].number < run.launches[0].number):
         return (
             "The order of the calls holds it up: each takes the host time, so the first download "
             "is queued late. Queue one chunk's upload, kernel and download before the next chunk's",

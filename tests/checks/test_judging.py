@@ -1,6 +1,4 @@
-import itertools
 import json
-import linecache
 
 import pytest
 
@@ -64,13 +62,6 @@ ordering("order", points=2, steps="ABC", explanation="x",
          rules=[("C", "A", "one"), ("C", "B", "two")])
 """
 
-GIVEN = """\
-import sys, warnings
-import numpy as np
-from gpumem.cuda_utils import cuda_check, device_view
-from gpumem.session import cuda, cudart
-KIND = cudart.cudaMemcpyKind.cudaMemcpyDefault
-"""
 RIGHT = """\
 @cuda.jit
 def twice(a, c):
@@ -91,72 +82,58 @@ def doubled(a):
     return c
 """
 LAUNCH = "device_view(a_d, a.size, a.dtype), device_view(c_d, a.size, a.dtype)"
-cell_numbers = itertools.count()
+
+pytestmark = pytest.mark.usefixtures("own_checks")
 
 
-@pytest.fixture(scope="module", autouse=True)
-def course(tmp_path_factory):
-    root = tmp_path_factory.mktemp("course")
-    (root / "course" / "checks").mkdir(parents=True)
-    (root / "course" / "checks" / "ep.py").write_text(CHECKS, encoding="utf-8")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GPUMEM_COURSE", str(root))
-        yield
-
-
-def verdict(code, hidden=True):
-    namespace = {"__name__": "__main__"}
-    with session.fresh_virtual():
-        for cell in (GIVEN, code):
-            name = f"<cell {next(cell_numbers)}>"
-            linecache.cache[name] = (len(cell), None, cell.splitlines(keepends=True), name)
-            exec(compile(cell, name, "exec"), namespace)
-        return judge("ep/doubled", namespace, hidden)
+@pytest.fixture
+def verdict(notebook):
+    return lambda code, hidden=True: judge("ep/doubled", notebook(code), hidden)
 
 
 def lost(result):
     return {part.label: part.kind for part in result.parts if part.earned < 1}
 
 
-def test_a_right_answer_gets_full_marks_an_explanation_and_a_picture():
+def test_a_right_answer_gets_full_marks_an_explanation_and_a_picture(verdict):
     result = verdict(RIGHT)
     assert (result.status, repr(result)) == ("passed", "10.0")
     assert "Well <em>done</em>" in result.html() and "<img" in result.html()
     assert json.loads(json.dumps(result._repr_mimebundle_()[MIME]))["data"]["moved"] == 4096
 
 
-def test_the_same_answer_meets_the_same_data_every_time():
+def test_the_same_answer_meets_the_same_data_every_time(verdict):
     assert verdict(RIGHT).payload() == verdict(RIGHT).payload()
 
 
-def test_a_leak_costs_only_its_own_part_and_is_shown_at_its_line():
+def test_a_leak_costs_only_its_own_part_and_is_shown_at_its_line(verdict):
     result = verdict(RIGHT.replace("cuda_check(cudart.cudaFree(c_d))", "pass"))
     assert (result.score, lost(result)) == (9, {"freed": "leak"})
     assert (result.parts[3].line, result.parts[3].code[:5]) == (10, "c_d =")
     assert "Well" not in result.html()
 
 
-def test_numpy_alone_earns_only_the_values():
+def test_numpy_alone_earns_only_the_values(verdict):
     assert verdict("def doubled(a): return a * 2").score == 4
 
 
-def test_doing_nothing_earns_nothing():
+def test_doing_nothing_earns_nothing(verdict):
     assert verdict("def doubled(a): pass").score == 0
 
 
-def test_a_kernel_run_for_show_does_not_pass_off_numpys_result():
+def test_a_kernel_run_for_show_does_not_pass_off_numpys_result(verdict):
     decoy = RIGHT.replace(LAUNCH, LAUNCH.replace("a.size", "a.size // 2 + 1"))
     assert lost(verdict(decoy.replace("return c", "return a * 2"), False)) == {
         "kernel": "host-computed"
     }
 
 
-def test_letting_numba_copy_loses_the_manual_part():
+def test_letting_numba_copy_loses_the_manual_part(verdict):
     hidden_copy = RIGHT.replace("device_view(a_d, a.size, a.dtype)", "a")
     assert lost(verdict(hidden_copy)) == {"manual": "hidden-copy"}
 
 
-def test_a_missing_guard_is_caught_by_a_hidden_case_that_keeps_its_sizes_secret():
+def test_a_missing_guard_is_caught_by_a_hidden_case_that_keeps_its_sizes_secret(verdict):
     unguarded = RIGHT.replace("if i < a.size", "if True")
     assert verdict(unguarded, hidden=False).score == 10
     result = verdict(unguarded)
@@ -166,14 +143,14 @@ def test_a_missing_guard_is_caught_by_a_hidden_case_that_keeps_its_sizes_secret(
     assert not any(character.isdigit() for character in values.message)
 
 
-def test_prints_and_warnings_in_an_answer_reach_neither_stream(capfd):
+def test_prints_and_warnings_in_an_answer_reach_neither_stream(verdict, capfd):
     noise = "print('x'); print('y', file=sys.stderr); warnings.warn('z'); return c"
     assert verdict(RIGHT.replace("return c", noise)).score == 10
     assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("crash", ["1 / 0", "sys.exit(0)", "doubled(a)"])
-def test_a_crash_earns_nothing_and_names_its_line(crash):
+def test_a_crash_earns_nothing_and_names_its_line(verdict, crash):
     result = verdict(f"def doubled(a):\n    {crash}")
     assert (result.status, result.score, result.parts[0].line) == ("failed", 0, 2)
 
@@ -187,12 +164,12 @@ def test_a_crash_earns_nothing_and_names_its_line(crash):
         "@cuda.jit\ndef doubled(a): raise NotImplementedError()",
     ],
 )
-def test_a_blank_is_not_done_yet(blank):
+def test_a_blank_is_not_done_yet(verdict, blank):
     result = verdict(blank)
     assert (result.status, repr(result)) == ("not-done", "0.0")
 
 
-def test_a_blank_left_after_the_return_is_harmless():
+def test_a_blank_left_after_the_return_is_harmless(verdict):
     assert verdict(RIGHT + "    raise NotImplementedError()").score == 10
 
 
@@ -264,13 +241,13 @@ def test_a_prediction_of_the_wrong_type_is_told_the_type_and_no_more():
         ("b[i]", "'b' is not defined"),
     ],
 )
-def test_a_kernel_that_does_not_compile_gets_its_cause_and_its_line(slip, cause):
+def test_a_kernel_that_does_not_compile_gets_its_cause_and_its_line(verdict, slip, cause):
     part = verdict(RIGHT.replace("a[i] * 2", slip), hidden=False).parts[0]
     assert (part.kind, part.line, part.code) == ("typing-error", 5, f"c[i] = {slip}")
     assert cause in part.message and len(part.message) < 150 and "<cell" not in part.message
 
 
-def test_a_float_grid_is_refused_whatever_was_launched_before():
+def test_a_float_grid_is_refused_whatever_was_launched_before(verdict):
     assert judge("ep/handed", {"handed": lambda kernel: kernel[4, 32]()}).score == 1
     assert judge("ep/handed", {"handed": lambda kernel: kernel[4.0, 32]()}).score == 0
     warmed = RIGHT.replace("[blocks,", "[float(blocks),") + "twice[2, 256]"
@@ -303,3 +280,35 @@ def test_an_interrupt_gives_zero_and_leaves_no_gpu_behind():
         result = eval("check('ep/doubled')", {"check": gpumem.check, "doubled": doubled})
         assert session.current() is outer
     assert repr(result) == "0.0" and "endless loop" in result.message
+
+
+def test_a_blank_is_told_from_a_cell_that_was_not_run(verdict):
+    assert verdict("").payload()["not_run"] == ["doubled"]
+    assert verdict("def doubled(a): raise NotImplementedError()").payload()["not_run"] == []
+
+
+def test_an_answer_with_the_blank_left_in_fails_at_that_line(verdict):
+    result = verdict(RIGHT.replace("return c", "raise NotImplementedError()"))
+    assert (result.status, result.score) == ("failed", 0)
+    assert {(part.kind, part.line) for part in result.parts} == {("blank-left", 17)}
+
+
+def test_a_blank_helper_is_named(verdict):
+    result = verdict("def twice(a):\n    raise NotImplementedError()\ndef doubled(a): twice(a)")
+    assert result.status == "not-done" and "in `twice`" in result.message
+
+
+def test_one_slip_is_one_cause(verdict):
+    first, *others = verdict("def doubled(a): return {}[a.size]").parts
+    assert (first.kind, first.follows) == ("exception", "")
+    assert first.cause == "`KeyError`: a key that is not there"
+    assert [part.follows for part in others] == ["values"] * 3
+    assert [part.follows for part in judge("ep/chain", {}).parts] == ["", "a", "a"]
+
+
+def test_a_line_in_another_cell_says_which(notebook):
+    helper = "def half(a):\n    return a / None"
+    result = judge("ep/doubled", notebook(helper, "def doubled(a):\n    return half(a)"))
+    assert (result.parts[0].line, result.parts[0].cell) == (2, "the cell that defines `half`")
+    assert "Line 2 of the cell that defines <code>half</code>" in result.html()
+    assert judge("ep/doubled", notebook("def doubled(a): a / None")).parts[0].cell == ""

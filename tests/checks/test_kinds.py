@@ -1,6 +1,8 @@
 import pytest
 
+from gpumem.builder import answers
 from gpumem.checks.judging import judge
+from gpumem.course import manifest
 from gpumem.session import cudart
 
 
@@ -22,3 +24,26 @@ from gpumem.session import cudart
 def test_a_mistake_is_named_for_the_class_report(address, answer, kind):
     result = judge(address, {address.partition("/")[2]: answer})
     assert next(part.kind for part in result.parts if part.earned < 1) == kind
+
+
+def test_a_given_cell_that_was_not_run_is_named_and_nothing_is_judged(notebook):
+    answer = "def scale_on_gpu(a, b):\n    return managed_copy(a)"
+    result = judge("01-first-kernel/scale_on_gpu", notebook(answer))
+    assert (result.status, result.parts, result.not_run) == ("not-done", [], ["managed_copy"])
+    assert "`def managed_copy(values):`" in result.message and "NameError" not in result.message
+    slip = judge("01-first-kernel/scale_on_gpu", notebook(answer.replace("copy", "cpy")))
+    assert (slip.status, slip.not_run, slip.parts[0].line) == ("failed", [], 2)
+
+
+def test_a_kernel_that_lacks_a_given_name_is_told_the_cell_too(notebook):
+    namespace = notebook("@cuda.jit\ndef reverse(a, c):\n    c[0] = np.float32(1)")
+    del namespace["np"]
+    assert judge("01-first-kernel/reverse", namespace).not_run == ["np"]
+
+
+@pytest.mark.parametrize("episode", [entry.name for entry in manifest.load().episodes])
+def test_each_known_wrong_function_says_which_line_is_at_fault(episode):
+    """`gpumem build --prove` holds each answer to what it says."""
+    for answer in answers.load(episode):
+        if not answer.right and "def " in answer.code:
+            assert answer.line is not None, answer.about

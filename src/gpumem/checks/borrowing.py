@@ -77,6 +77,10 @@ class Loan(ExitStack):
         self.memory_names: list[str] = []
         """The variables that hold the notebook's own memory."""
 
+    @property
+    def lends_memory(self) -> bool:
+        return self._memory_uses > 0
+
     def twin(self, value: Any) -> Any:
         """What stands for a value in this case. Most values stand for themselves."""
         if isinstance(value, int | np.integer):

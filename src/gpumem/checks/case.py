@@ -15,6 +15,7 @@ from numpy.typing import DTypeLike
 
 from gpumem.checks import causes
 from gpumem.checks.attempt import Attempt
+from gpumem.checks.borrowing import Loan
 from gpumem.checks.catalogue import Check
 from gpumem.checks.failure import Failure, NotDone, Unfinished
 from gpumem.checks.provenance import Provenance
@@ -34,7 +35,7 @@ At = Event | Site | None
 
 
 class Case:
-    def __init__(self, check: Check, number: int, gpu: "Gpu", attempt: Attempt) -> None:
+    def __init__(self, check: Check, number: int, gpu: "Gpu", attempt: Attempt, loan: Loan) -> None:
         self.given = [*check.visible, *check.hidden][number]
         self.hidden = number >= len(check.visible)
         self.rng = np.random.default_rng([zlib.crc32(check.name.encode()), number])
@@ -45,8 +46,7 @@ class Case:
         self._check = check
         self._attempt = attempt
         self._provenance: Provenance | None = None
-        self.borrowed: list[str] = []
-        """The variables through which the answer has memory of the notebook's own."""
+        self.loan = loan
         self._open: Part | None = None
         self.runs: list[Run] = []
 
@@ -157,7 +157,7 @@ class Case:
     def run(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Run:
         forget_configurations([*args, *keywords.values()])
         call = partial(function, *args, **keywords)
-        run = Run(self.gpu, call, self._attempt.files, self._provenance, bool(self.borrowed))
+        run = Run(self.gpu, call, self._attempt.files, self._provenance, self.loan.lends_memory)
         self.runs.append(run)
         if run.error is not None and not self.hidden:
             self._attempt.expect_finished(run.error)

@@ -63,7 +63,7 @@ def _judge(
     _link_repeats(parts)
     passed = all(part.earned == 1 for part in parts)
     message = ""
-    if (borrowed := cases[0].borrowed) and not passed:
+    if (borrowed := cases[0].loan.memory_names) and not passed:
         message = f"Your answer uses the notebook's own {quoted(borrowed)}. Is that intended?"
     return Result(
         address,
@@ -81,8 +81,7 @@ def _judge_case(check: catalogue.Check, number: int, attempt: Attempt, lender: L
     with session.fresh_virtual() as gpu, Loan(lender, gpu, attempt.namespace) as loan:
         answers = [loan.twin(answer) for answer in attempt.answers]
         forget_configurations(attempt.namespace.values())
-        case = Case(check, number, gpu, attempt)
-        case.borrowed = loan.memory_names
+        case = Case(check, number, gpu, attempt, loan)
         if case.hidden:
             loan.enter_context(_in_secret())
         case.judge(answers)

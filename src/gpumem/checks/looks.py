@@ -17,13 +17,16 @@ import numpy as np
 
 from gpumem.checks.source import Calling, statements_of
 from gpumem.host import arrays, variables
-from gpumem.trace.events import ON_DEVICE, SUCCESS, Allocate, Copy, Event, Launch
+from gpumem.trace.events import SUCCESS, Allocate, Copy, Event, Launch
 from gpumem.trace.memory import MemoryState
 from gpumem.trace.observed import HostAccess
 from gpumem.trace.site import Site
 
 SHOWING = ("print", "display", "pprint", "plt.", "logging.", "logger.", "sys.std", "np.testing.")
 LAYOUT = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides")
+
+Span = tuple[tuple[int, int], tuple[int, int]]
+"""From a line and column of source to another."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ class Fate:
 class Looks:
     """The events of one run that only serve to look at values."""
 
-    def __init__(self) -> None:
+    def __init__(self, calling: Calling) -> None:
+        self._calling = calling
         self._targets: dict[int, Callable[[], np.ndarray | None]] = {}
         """By the number of each event that seems a look, the host array that it fills."""
         self._touched: dict[int, set[int]] = {}
@@ -46,7 +50,7 @@ class Looks:
         self._numbas: set[int] = set()
         self._launches: list[tuple[Launch, dict[int, int]]] = []
 
-    def see(self, event: Event, memory: MemoryState, calling: Calling) -> None:
+    def see(self, event: Event, direction: str, memory: MemoryState) -> None:
         if event.error != SUCCESS:
             return
         match event:
@@ -56,14 +60,13 @@ class Looks:
                 given = _allocations(memory, [array.address for array in event.arguments])
                 self._launches.append((event, given))
             case HostAccess(write=False):
-                if any(_only_shows(frame, event.site) for frame in calling.frames()):
+                if any(_only_shows(frame, event.site) for frame in self._calling.frames()):
                     self._targets[event.number] = lambda: None
             case Copy(src=source, dst=destination):
                 ends = _allocations(memory, [source.address, destination.address])
                 self._touched[event.number] = set(ends.values())
-                on_device = [memory.space_of(e.address) in ON_DEVICE for e in (source, destination)]
-                if on_device == [True, False] and not event.hidden:
-                    self._see_download(event, calling.frames())
+                if direction == "DtoH" and not event.hidden:
+                    self._see_download(event, self._calling.frames())
 
     def confirmed(self) -> set[int]:
         """Their numbers. Ask once the answer has returned, since what outlives it may be used."""
@@ -130,11 +133,17 @@ def _fate(
 ) -> Fate:
     """`filename` is for the cache, to which the code objects of two cells may be equal."""
     statements = statements_of(code)
-    receiver = _running(statements, code, instruction)
+    span = _span(code, instruction)
+    receiver = next((node for node in reversed(statements) if _holds(node, span)), None)
     if receiver is None:
         return Fate(used=True)
-    names, shown, returned = set(holders), False, False
+    names, returned = set(holders), False
     pending, seen = [receiver] * in_result, {receiver}
+    # Values that are fetched and then dropped were meant to be seen, as with a bare `peek(...)`.
+    dropped = in_result and not _is_argument(receiver, span)
+    parameters = code.co_varnames[: code.co_argcount]
+    shown = dropped and _assigned(receiver).isdisjoint(parameters)
+    local = {*code.co_varnames, *code.co_cellvars}
     while True:
         readers = [node for node in statements if node not in seen and names & set(_read(node))]
         seen.update(readers)
@@ -142,25 +151,32 @@ def _fate(
         if not pending:
             return Fate(shown, returned)
         node = pending.pop()
-        if _shows(node) or (node is receiver and _drops_value(node)):
+        targets = _assigned(node)
+        if _shows(node) or (node is receiver and dropped and isinstance(node, ast.Expr)):
             shown = True
         elif isinstance(node, ast.Return):
             returned = True
-        elif (targets := _assigned(node)) and (node is receiver or _only_calculates(node)):
+        elif targets and targets <= local and (node is receiver or _only_calculates(node)):
             names |= targets
         else:
             return Fate(used=True)
 
 
-def _running(statements: list[ast.stmt], code: CodeType, instruction: int) -> ast.stmt | None:
-    line, _, column, _ = next(islice(code.co_positions(), instruction // 2, None))
-    place = (line or 0, column or 0)
-    around = [
-        node
-        for node in statements
-        if (node.lineno, node.col_offset) <= place < (node.end_lineno, node.end_col_offset)
-    ]
-    return around[-1] if around else None
+def _span(code: CodeType, instruction: int) -> Span:
+    line, end_line, column, end_column = next(islice(code.co_positions(), instruction // 2, None))
+    return (line or 0, column or 0), (end_line or 0, end_column or 0)
+
+
+def _holds(node: ast.stmt | ast.expr, span: Span) -> bool:
+    start, end = (node.lineno, node.col_offset), (node.end_lineno or 0, node.end_col_offset or 0)
+    return start <= span[0] and span[1] <= end
+
+
+def _is_argument(statement: ast.stmt, span: Span) -> bool:
+    """Whether the expression at `span` is handed to a call."""
+    calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
+    arguments = [a for call in calls for a in (*call.args, *(k.value for k in call.keywords))]
+    return any(_holds(argument, span) for argument in arguments)
 
 
 def _read(node: ast.AST) -> Iterator[str]:
@@ -189,14 +205,6 @@ def _shows(node: ast.stmt) -> bool:
         case ast.If() | ast.For():
             return all(map(_shows, [*node.body, *node.orelse]))
     return isinstance(node, ast.Assert | ast.Raise)
-
-
-def _drops_value(node: ast.stmt) -> bool:
-    """A line such as `peek(p, 4, dtype)`, written in the hope of seeing its value."""
-    match node:
-        case ast.Expr(value=ast.Call(args=arguments, keywords=[])):
-            return all(isinstance(argument, ast.Name | ast.Constant) for argument in arguments)
-    return False
 
 
 def _assigned(node: ast.stmt) -> set[str]:

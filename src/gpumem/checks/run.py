@@ -2,7 +2,9 @@
 
 import ctypes
 from collections.abc import Collection, Container
+from dataclasses import replace
 from functools import partial
+from numbers import Number
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -11,6 +13,8 @@ from gpumem.checks.failure import Failure
 from gpumem.checks.looks import Looks
 from gpumem.checks.provenance import Provenance
 from gpumem.checks.source import Calling
+from gpumem.findings.kinds.uninitialised_read import NOT_CLEARED
+from gpumem.findings.wording import access_of, type_name
 from gpumem.trace.events import ON_DEVICE, SUCCESS, Allocate, Copy, Event, Free, Launch, Wait
 from gpumem.trace.site import Site
 
@@ -47,7 +51,7 @@ class Run:
         """By a launch's number, the answer's own line, where a helper made the launch for it."""
         self._memory = gpu.trace.memory()
         self._calling = Calling(call)
-        self._looks = Looks()
+        self._looks = Looks(self._calling)
         self.events: list[Event] = []
         self.error: BaseException | None = None
         gpu.trace.watchers.append(self._see)
@@ -69,9 +73,9 @@ class Run:
             self._waiting.append(event)
         if isinstance(event, Launch) and (line := self._calling.own_line()).line:
             self.launch_lines[event.number] = line
+        direction = ""
         if isinstance(event, Copy) and event.error == SUCCESS:
-            sides = [self._memory.space_of(end.address) for end in (event.src, event.dst)]
-            direction = "to".join("D" if side in ON_DEVICE else "H" for side in sides)
+            direction = "to".join(self._side(end.address) for end in (event.src, event.dst))
             self._directions[event.number] = direction
             host = {"HtoD": event.src, "DtoH": event.dst}.get(direction)
             array = host.array if host and event.rows == 1 and not event.asynchronous else None
@@ -79,7 +83,12 @@ class Run:
             if host and readable and self._provenance is None:
                 self._host_bytes[event.number] = ctypes.string_at(host.address, event.size)
         self._memory.apply(event)
-        self._looks.see(event, self._memory, self._calling)
+        self._looks.see(event, direction, self._memory)
+
+    def _side(self, address: int) -> str:
+        """A host array may lie where managed memory was, before that was freed."""
+        block = self._memory.block_at(address)
+        return "D" if block and not block.freed and block.space in ON_DEVICE else "H"
 
     def _succeeded(self, kind: type[E]) -> list[E]:
         own = (event for event in self.events if event.number not in self._looking)
@@ -127,9 +136,9 @@ class Run:
     @property
     def own_words(self) -> list[str]:
         """What the answer gave back, as a message might quote it."""
-        worded = isinstance(self._value, str | bytes | list | tuple | dict)
-        given = [self._value] * worded + [self.error] * (self.error is not None)
-        return [spell(each) for each in given for spell in (str, repr)]
+        plain = self._value is None or isinstance(self._value, Number)
+        words = [] if plain else [str(self._value), repr(self._value)]
+        return words if self.error is None else [*words, str(self.error)]
 
     @property
     def value(self) -> Any:
@@ -141,11 +150,24 @@ class Run:
     def findings(self) -> list["Finding"]:
         self._gpu.device.drain()
         numbers = {event.number for event in self.events}
-        # A look at unwritten memory is reported in place of the kernel that then reads it.
-        faults = (f for launch in self.launches if launch.report for f in launch.report.faults)
-        if not any(fault.kind == "unwritten" for fault in faults):
-            numbers -= self._looking
-        return [finding for finding in self._gpu.findings(final=False) if finding.event in numbers]
+        found = [each for each in self._gpu.findings(final=False) if each.event in numbers]
+        kept = (self._in_place_of(each) if each.event in self._looking else each for each in found)
+        return list(filter(None, kept))
+
+    def _in_place_of(self, of_look: "Finding") -> "Finding | None":
+        """A look at unwritten memory is reported in place of the kernel that then reads it."""
+        for launch in self.launches if of_look.kind == "uninitialised-read" else ():
+            for fault in launch.report.faults if launch.report else ():
+                if fault.kind == "unwritten":
+                    return replace(
+                        of_look,
+                        site=fault.site,
+                        event=launch.number,
+                        what=f"{access_of(fault, launch)}, which nothing has written.",
+                        why=NOT_CLEARED,
+                        remedy="Fill or clear it before the launch.",
+                    )
+        return None
 
     def direction(self, copy: Copy) -> str:
         return self._directions[copy.number]
@@ -179,10 +201,9 @@ class Run:
             message = "Nothing was allocated or freed, so there is nothing to judge here."
             raise Failure(message, "wrong-call")
         kept = [int(address) for address in keep if hasattr(address, "__int__")]
-        live = {block.address for block in self._memory.live()}
-        # An address may be used again, and then only its latest allocation can be live.
-        latest = {event.address: event for event in self.allocations if event.owner == "program"}
-        lost = [e for address, e in latest.items() if address in live and address not in kept]
+        live = {block.allocated.number for block in self._memory.live()}
+        own = (event for event in self.allocations if event.owner == "program")
+        lost = [event for event in own if event.number in live and event.address not in kept]
         if lost:
             if self.error is not None:
                 self.expect_no_error()
@@ -205,7 +226,8 @@ class Run:
                     event.site,
                 )
         for event in own:
-            if event.owner == "numba":
+            # Pinning a host array leaves every copy to the student.
+            if event.owner == "numba" and not event.call.startswith("pinned"):
                 raise Failure(
                     f"`{event.call}` lets Numba handle the memory for you."
                     " This exercise is about the long form: make the runtime calls yourself.",
@@ -241,7 +263,8 @@ class Run:
             raise Failure(f"Nothing is copied {way}, so {name} never arrives.", kind)
         raise Failure(
             f"{moved // array.itemsize:,} of {array.size:,} elements arrived. You copy {moved:,}"
-            f" bytes; {name} is {array.size:,} {array.dtype}, and holds {array.nbytes:,}.",
+            f" bytes; {name} is {array.size:,} {type_name(str(array.dtype))},"
+            f" and holds {array.nbytes:,}.",
             "partial-copy",
             self.last_copy(direction),
         )
@@ -261,6 +284,17 @@ class Run:
                 " GPU do every step.",
                 "host-computed",
                 reading.launch,
+            )
+
+    def expect_written_by_kernel(self, result: np.ndarray) -> None:
+        assert self._provenance, "call case.follow(...) before the run"
+        self._gpu.device.drain()
+        if not self._provenance.computed(result):
+            raise Failure(
+                "The result holds values that no kernel wrote, so the host did some of the work."
+                " Let the GPU compute every element, to the last step.",
+                "host-computed",
+                self.launches[-1] if self.launches else None,
             )
 
     def expect_computed_by_kernel(self, result: np.ndarray | None = None) -> None:
@@ -283,13 +317,8 @@ class Run:
             self.expect_input_on_device()
         if not (isinstance(result, np.ndarray) and result.size):
             return
-        if self._provenance and not self._provenance.computed(result):
-            raise Failure(
-                "The result holds values that no kernel wrote, so the host did some of the work."
-                " Let the GPU compute every element, to the last step.",
-                "host-computed",
-                self.launches[-1],
-            )
+        if self._provenance:
+            self.expect_written_by_kernel(result)
         if not self._came_back(result, written):
             raise Failure(
                 "The result is not what came back from the kernel's output."
