@@ -136,7 +136,7 @@ def needs(source: str) -> frozenset[str]:
     names = names_in(source.removeprefix(VIRTUAL))
     # These use the GPU that the first cell chooses, though they never read the name.
     implied = source.startswith(VIRTUAL) or "from gpumem import" in source
-    return (names.reads | ({"gpumem"} if implied else set())) - names.binds
+    return (names.reads | ({"gpumem"} if implied else set())) - names.binds - defines(source)
 
 
 def not_run(episode: str, name: str, defined: Collection[str]) -> str:
