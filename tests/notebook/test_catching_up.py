@@ -39,6 +39,16 @@ def test_memory_that_another_variable_leads_to_is_kept(kernel):
     assert live_sizes(kernel) == [8, 24, 40]
 
 
+def test_memory_that_an_object_holds_is_kept_and_a_stale_pointer_keeps_nothing(kernel):
+    kernel.run(START)
+    kernel.run("stale_d = cuda_check(cudart.cudaMalloc(24))\ncuda_check(cudart.cudaFree(stale_d))")
+    kernel.run("a_d, b_d = (cuda_check(cudart.cudaMalloc(size)) for size in (24, 40))")
+    kernel.run("class Mine: pass\nmine = Mine()\nmine.pointer = b_d\ndef own(): pass")
+    assert kernel.ev("a_d == stale_d")
+    assert "freed 1 allocation" in kernel.run(LINE).text
+    assert live_sizes(kernel) == [40]
+
+
 def test_a_new_kernel_has_nothing_replaced(kernel):
     assert "replaced" not in kernel.run(LINE).text
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import dataclass
 
-from gpumem.course import directives, location, manifest
 from gpumem.course import episode as episodes
 from gpumem.course.episode import Code, Episode, Exercise
 from gpumem.course.names import names_in
@@ -48,11 +47,11 @@ class Lesson:
                 if isinstance(block, Code | Exercise):
                     self.cells.append(Cell(block, _describe(episode, section.heading, block)))
         lessons_own = (cell for cell in self.cells if isinstance(cell.block, Code))
-        self._by_code = {_code_of(cell.block.source): cell for cell in lessons_own}
+        self._by_code = {code_of(cell.block.source): cell for cell in lessons_own}
 
     def find(self, source: str) -> Cell | None:
         """The given cell or demonstration that has this code, whatever its layout and comments."""
-        return self._by_code.get(_code_of(source))
+        return self._by_code.get(code_of(source))
 
     def defining(self, name: str, before: Cell | None = None) -> Cell | None:
         """The last cell above `before` that defines a name.
@@ -89,40 +88,6 @@ class Lesson:
     def _using(self, name: str, after: Cell, before: Cell) -> list[Cell]:
         between = self.cells[self.cells.index(after) + 1 : self.cells.index(before)]
         return [cell for cell in between if cell.is_demonstration and name in cell.needs]
-
-
-def recognise(sources: Collection[str], file: str = "") -> Lesson | None:
-    """The lesson that most of these cells are from, unless two have an equal claim.
-
-    The name of the notebook's file counts as one cell more.
-    """
-    claims = {}
-    for lesson in _lessons():
-        # Answer, check and catch-up cells hold an address such as "03-copies/upload".
-        own = [text for text in sources if lesson.find(text) or f"{lesson.name}/" in text]
-        claims[lesson] = len(own) + (file == lesson.name)
-    most = max(claims.values(), default=0)
-    best = [lesson for lesson, claim in claims.items() if claim == most]
-    return best[0] if most and len(best) == 1 else None
-
-
-def _lessons() -> list[Lesson]:
-    try:
-        return [Lesson(episodes.load(entry.name)) for entry in manifest.load().episodes]
-    except UserError:
-        return []  # An exam is released without its source.
-
-
-def may_read(source: str) -> bool:
-    """Whether some episode has this cell with a `:reads:`. It is much quicker than loading them."""
-    texts = (path.read_text(encoding="utf-8") for path in location.source().glob("episodes/*.md"))
-    return any(_code_of(source) in _reading_cells(text) for text in texts if "\n:reads:" in text)
-
-
-@functools.lru_cache(maxsize=32)
-def _reading_cells(markdown: str) -> set[str]:
-    fences = (piece for piece in directives.split(markdown) if not isinstance(piece, str))
-    return {_code_of(fence.body) for fence in fences if fence.option("reads")}
 
 
 def defines(source: str) -> frozenset[str]:
@@ -179,7 +144,8 @@ def _describe(episode: Episode, heading: str, block: Code | Exercise) -> str:
 
 
 @functools.lru_cache(maxsize=2048)
-def _code_of(source: str) -> str:
+def code_of(source: str) -> str:
+    """Equal for cells that differ only in layout and comments."""
     magics_quoted = re.sub(r"^%.*", lambda magic: repr(magic[0].strip()), source, flags=re.M)
     try:
         return ast.dump(ast.parse(magics_quoted))

@@ -9,6 +9,7 @@ from typing import Any, SupportsInt
 import numpy as np
 
 LOWEST_ADDRESS = 1 << 32
+HIGHEST_ADDRESS = 1 << 57
 MEMBERS_SEEN = 8
 
 
@@ -50,7 +51,7 @@ def addresses(namespace: Mapping[str, Any]) -> dict[str, int]:
 def address_of(value: Any) -> int:
     """Where a number, a NumPy array or a device array points; 0 for anything else."""
     if isinstance(value, int | np.uint64 | np.int64):
-        return separate(value) if LOWEST_ADDRESS <= value < 1 << 57 else 0
+        return separate(value) if LOWEST_ADDRESS <= value < HIGHEST_ADDRESS else 0
     if isinstance(value, np.ndarray):
         return int(value.__array_interface__["data"][0])
     return separate(device_pointer(value)) if is_device_array(value) else 0

@@ -1,6 +1,5 @@
 """`gpumem.catch_up`: brings a kernel to a named point of an episode."""
 
-from collections.abc import Collection, Iterable, Mapping
 from html import escape
 
 from IPython import get_ipython
@@ -12,12 +11,10 @@ from gpumem.course import episode as episodes
 from gpumem.course.episode import Code, Episode
 from gpumem.course.lesson import defines, quoted
 from gpumem.errors import UserError
-from gpumem.findings.kinds.bad_free import FREED_BY
-from gpumem.host import variables
+from gpumem.notebook.replacing import free_what_only_these_hold
 from gpumem.session.active import Gpu
 from gpumem.session.active import stack as gpus
 from gpumem.trace.events import STICKY
-from gpumem.trace.memory import MemoryState
 from gpumem.units import counted
 
 
@@ -44,7 +41,7 @@ def catch_up(point: str) -> None:
     freed = 0
     if gpus:
         _refuse_if_stuck(gpus[-1])
-        freed = _free_what_only_these_hold(before, namespace, gpus[-1])
+        freed = free_what_only_these_hold(before, namespace, gpus[-1])
     for source in cells:
         with capture_output():
             outcome = shell.run_cell(source)
@@ -65,31 +62,6 @@ def _refuse_if_stuck(gpu: Gpu) -> None:
             f"An earlier fault, {code.name}, sticks to the GPU, so every CUDA call fails. "
             "Restart the kernel, which keeps your cells, and run this line again."
         )
-
-
-def _free_what_only_these_hold(
-    names: Collection[str], namespace: Mapping[str, object], gpu: Gpu
-) -> int:
-    """Free what would leak once these variables are replaced, and give the number of frees."""
-    memory = gpu.trace.memory()
-    going = variables.addresses({name: namespace[name] for name in names})
-    staying = variables.addresses({n: value for n, value in namespace.items() if n not in names})
-    lost = _reachable(going.values(), memory) - _reachable(staying.values(), memory)
-    ours = [memory.blocks[at] for at in sorted(lost) if memory.blocks[at].owner == "program"]
-    for allocation in ours:
-        getattr(gpu.runtime, FREED_BY[allocation.space])(allocation.address)
-    return len(ours)
-
-
-def _reachable(addresses: Iterable[int], memory: MemoryState) -> set[int]:
-    """The starts of the live allocations that these addresses lead to."""
-    found, waiting = set(), list(addresses)
-    while waiting:
-        allocation = memory.block_at(waiting.pop())
-        if allocation and not allocation.freed and allocation.address not in found:
-            found.add(allocation.address)
-            waiting += allocation.pointers.values()
-    return found
 
 
 def _announce(point: str, cells: list[str], replaced: list[str], freed: int) -> None:

@@ -6,6 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from IPython.core.error import UsageError
+from IPython.core.extensions import ExtensionManager
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 
@@ -31,10 +32,10 @@ class Extension:
         cells.begin(self._gpu)
         if info and (info.raw_cell or "").startswith(LOAD):
             # IPython would suggest %reload_ext, which throws away the GPU and all its memory.
-            self._shell.extension_manager.loaded.discard("gpumem")
+            _extensions(self._shell).loaded.discard("gpumem")
 
     def after_cell(self, result: Any = None) -> None:
-        self._shell.extension_manager.loaded.add("gpumem")
+        _extensions(self._shell).loaded.add("gpumem")
         watch.end_cell()
         gpu, stretch = self._gpu, cells.running
         # A cell with no CUDA call can still lose an address.
@@ -73,6 +74,11 @@ class Extension:
 _loaded: list[Extension] = []
 
 
+def _extensions(shell: InteractiveShell) -> ExtensionManager:
+    assert shell.extension_manager is not None
+    return shell.extension_manager
+
+
 def load_ipython_extension(shell: InteractiveShell) -> None:
     if not _loaded:
         _start(shell)
@@ -94,7 +100,7 @@ def _start(shell: InteractiveShell) -> None:
     shell.events.register("post_run_cell", extension.after_cell)
     magic = update_wrapper(partial(run_virtual, shell), run_virtual)
     shell.register_magic_function(no_var_expand(magic), "cell", "virtual")
-    shell.extension_manager.load_extension(guide.__name__)
+    _extensions(shell).load_extension(guide.__name__)
     extension.before_cell()
 
 
@@ -103,6 +109,6 @@ def unload_ipython_extension(shell: InteractiveShell) -> None:
     shell.events.unregister("pre_run_cell", extension.before_cell)
     shell.events.unregister("post_run_cell", extension.after_cell)
     extension.stop_following()
-    shell.extension_manager.unload_extension(guide.__name__)
+    _extensions(shell).unload_extension(guide.__name__)
     cells.running = cells.last_with_calls = None
     session.stop()

@@ -18,6 +18,7 @@ from IPython.core.interactiveshell import ExecutionInfo, ExecutionResult, Intera
 from gpumem.course import lesson as lessons
 from gpumem.course.lesson import Cell, Lesson, quoted
 from gpumem.course.names import names_in
+from gpumem.course.recognition import may_read, recognise
 from gpumem.host import site
 from gpumem.notebook import messages, readiness
 from gpumem.notebook.readiness import Readiness
@@ -70,7 +71,7 @@ class Guide(ast.NodeTransformer):
         needed = lessons.needs(self._running)
         state = self._readiness(needed)
         # Reading the course takes a second or two, so it waits until something is amiss.
-        if needed <= state.usable and not (state.unwritten and lessons.may_read(self._running)):
+        if needed <= state.usable and not (state.unwritten and may_read(self._running)):
             return ""
         lesson = self._lesson()
         cell = lesson.find(self._running) if lesson else None
@@ -90,7 +91,7 @@ class Guide(ast.NodeTransformer):
 
     def _lesson(self) -> Lesson | None:
         file = Path(os.environ.get("JPY_SESSION_NAME", "")).stem
-        lesson = lessons.recognise(self._seen, file)
+        lesson = recognise(self._seen, file)
         # A notebook of the student's own may share a line with a lesson, but not its first cell.
         if lesson and gpus and lesson.cells[0] not in map(lesson.find, self._seen):
             return None
