@@ -1,4 +1,3 @@
-import math
 from collections import namedtuple
 from itertools import combinations
 from numbers import Real
@@ -6,6 +5,7 @@ from numbers import Real
 import numpy as np
 
 from gpumem.checks import exercise, prediction
+from gpumem.checks.rounding import is_rounded
 from gpumem.cuda_utils import cuda_check, device_view
 from gpumem.host import site
 from gpumem.session import cuda, cudart
@@ -142,7 +142,7 @@ def timed_interval(readings, is_right):
     form="mend",
     parts={"The kernel is in the time": 3, "Nothing else is": 2},
     visible=[(0.1, 0.8)],
-    hidden=[(0.0037, 1.3)],
+    hidden=[(0.372, 1.3)],
     picture="timeline",
     explanation="The first launch pays for compiling, and the first wait keeps it off the clock."
     " The second wait keeps the clock running until the kernel ends.",
@@ -170,7 +170,7 @@ def seconds_for(case, seconds_for):
         "wrong-return",
         run.ended,
     )
-    is_right = math.isclose(run.value, kernel_seconds, rel_tol=1e-3)
+    is_right = is_rounded(run.value, kernel_seconds)
     start, stop = timed_interval(readings, is_right)
     said = f"Your timer says {run.value:.4g} s for a kernel of {kernel_seconds:.4g} s."
     with case.part("The kernel is in the time"):

@@ -8,6 +8,7 @@ from gpumem.bandwidth.classroom import FULL_MARKS, best_rate, graded_sweep, plot
 from gpumem.bandwidth.results import START
 from gpumem.bandwidth.sizing import FULL
 from gpumem.checks import exercise, prediction
+from gpumem.checks.rounding import is_rounded
 from gpumem.cuda_utils import cuda_check, device_view
 from gpumem.session import cudart
 from gpumem.timing.pattern import read_pattern
@@ -51,12 +52,6 @@ UNIT_SLIPS = {
     1e9 / 2**30: "That is in GiB/s. A GB is 10⁹ bytes, as on the data sheet.",
 }
 UNIT = "The unit is GB/s"
-
-
-def is_rounded(got, exact):
-    """Whether `got` is `exact`, perhaps to only a few decimals."""
-    roundings = [exact, *(round(exact, decimals) for decimals in range(7))]
-    return any(math.isclose(got, value, rel_tol=0.005) for value in roundings if value)
 
 
 @exercise(

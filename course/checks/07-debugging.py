@@ -4,9 +4,19 @@ import numpy as np
 
 from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import device_view
-from gpumem.trace.events import SUCCESS, Allocate, Copy, Free, Launch, Wait
+from gpumem.trace.events import (
+    SUCCESS,
+    Allocate,
+    CreateStream,
+    Free,
+    Launch,
+    RecordEvent,
+    StreamWaitsForEvent,
+    Wait,
+    Work,
+)
 
-CALLS = (Allocate, Copy, Launch, Wait, Free)
+CALLS = (Allocate, Work, Wait, Free, CreateStream, RecordEvent, StreamWaitsForEvent)
 
 
 @exercise(
@@ -195,7 +205,7 @@ def run_with_a_failing_call(case, position, function, *args):
         device.sticky_error = "cudaErrorUnknown" if len(calls) == position else None
 
     def watch(event):
-        if isinstance(event, CALLS):
+        if isinstance(event, CALLS) or event.error != SUCCESS:
             calls.append(event)
             refuse_next()
 

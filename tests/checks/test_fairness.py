@@ -114,6 +114,7 @@ def with_look(notebook, body, extra=""):
     [
         "print(peek(p, n))",
         "peek(p, n)",
+        "[print(view[i]) for i in range(2)]",
         "print(view[0], view.copy_to_host()[:2])",
         "x = peek(p, n); top = x.max(); print(f'{top}')",
         "assert np.isfinite(view.copy_to_host()).all()",
@@ -134,6 +135,10 @@ def test_looking_costs_nothing(notebook, look):
     [
         "x = peek(p, n); print(x); kept.append(x)",
         "kept.append(view[0])",
+        "box = [np.empty(n, 'f4')]; x = box[0]; cudart.cudaMemcpy(x, p, 4 * n, KIND); print(x)\n"
+        "kept.append(box[0].sum())",
+        "[kept.append(view[i]) for i in range(2)]",
+        "def each():\n    yield view[0]\nkept.extend(each())",
         "global last; last = view.copy_to_host(); print(last)",
         "x = peek(p, n); print(x); y = x + 1; kept[:] = y",
         "if peek(p, n)[0] < 0:\n    print('negative')\n    return",

@@ -6,17 +6,18 @@ It follows the copied values through the student's source. If they reach nothing
 
 import ast
 import builtins
+import gc
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 
 import numpy as np
 
 from gpumem.checks.source import Calling, statements_of
-from gpumem.host import arrays, variables
+from gpumem.host import arrays, source, variables
 from gpumem.trace.events import SUCCESS, Allocate, Copy, Event, Launch
 from gpumem.trace.memory import MemoryState
 from gpumem.trace.observed import HostAccess
@@ -24,6 +25,7 @@ from gpumem.trace.site import Site
 
 SHOWING = ("print", "display", "pprint", "plt.", "logging.", "logger.", "sys.std", "np.testing.")
 LAYOUT = ("dtype", "itemsize", "nbytes", "ndim", "shape", "size", "strides")
+NESTING = 3
 
 Span = tuple[tuple[int, int], tuple[int, int]]
 """From a line and column of source to another."""
@@ -62,8 +64,8 @@ class Looks:
             case HostAccess(write=False):
                 if any(_only_shows(frame, event.site) for frame in self._calling.frames()):
                     self._targets[event.number] = lambda: None
-            case Copy(src=source, dst=destination):
-                ends = _allocations(memory, [source.address, destination.address])
+            case Copy():
+                ends = _allocations(memory, [event.src.address, event.dst.address])
                 self._touched[event.number] = set(ends.values())
                 if direction == "DtoH" and not event.hidden:
                     self._see_download(event, self._calling.frames())
@@ -104,21 +106,31 @@ def _is_only_shown(target: np.ndarray | None, in_result: bool, frames: Sequence[
         return False
     shown = False
     for frame in frames:
-        # A comprehension or lambda is read as a part of the statement that holds it.
-        if frame.f_code.co_name.startswith("<"):
+        code = frame.f_code
+        # A comprehension or lambda is read as a part of the statement that runs it.
+        if code.co_name.startswith("<"):
+            takers = _takers(source.parsed(code.co_filename), _span(code, frame.f_lasti))
+            if in_result and any(name.startswith(SHOWING) for name in takers):
+                shown, in_result = True, False
+            elif in_result and not all(map(_is_plain, takers)):
+                return False
             continue
-        names = frozenset(
-            name
-            for name, value in variables.of_frame(frame).items()
-            if isinstance(value, np.ndarray)
-            and target is not None
-            and np.may_share_memory(value, target)
-        )
-        fate = _fate(frame.f_code.co_filename, frame.f_code, frame.f_lasti, names, in_result)
+        held = variables.of_frame(frame).items()
+        names = frozenset(name for name, value in held if _reaches(value, target))
+        fate = _fate(code.co_filename, code, frame.f_lasti, names, in_result)
         if fate.used:
             return False
         shown, in_result = shown or fate.shown, fate.returned
     return shown and not in_result
+
+
+def _reaches(value: object, target: np.ndarray | None, depth: int = NESTING) -> bool:
+    """Whether a variable is an array over `target`, or a container or object that holds one."""
+    if isinstance(value, np.ndarray):
+        return target is not None and np.may_share_memory(value, target)
+    if not depth or callable(value) or isinstance(value, ModuleType):
+        return False
+    return any(_reaches(member, target, depth - 1) for member in gc.get_referents(value))
 
 
 def _only_shows(frame: FrameType, line: Site) -> bool:
@@ -140,7 +152,7 @@ def _fate(
     names, returned = set(holders), False
     pending, seen = [receiver] * in_result, {receiver}
     # Values that are fetched and then dropped were meant to be seen, as with a bare `peek(...)`.
-    dropped = in_result and not _is_argument(receiver, span)
+    dropped = in_result and not _takers(receiver, span)
     parameters = code.co_varnames[: code.co_argcount]
     shown = dropped and _assigned(receiver).isdisjoint(parameters)
     local = {*code.co_varnames, *code.co_cellvars}
@@ -152,6 +164,8 @@ def _fate(
             return Fate(shown, returned)
         node = pending.pop()
         targets = _assigned(node)
+        if any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node)):
+            return Fate(used=True)
         if _shows(node) or (node is receiver and dropped and isinstance(node, ast.Expr)):
             shown = True
         elif isinstance(node, ast.Return):
@@ -172,11 +186,19 @@ def _holds(node: ast.stmt | ast.expr, span: Span) -> bool:
     return start <= span[0] and span[1] <= end
 
 
-def _is_argument(statement: ast.stmt, span: Span) -> bool:
-    """Whether the expression at `span` is handed to a call."""
-    calls = [node for node in ast.walk(statement) if isinstance(node, ast.Call)]
-    arguments = [a for call in calls for a in (*call.args, *(k.value for k in call.keywords))]
-    return any(_holds(argument, span) for argument in arguments)
+def _takers(tree: ast.AST, span: Span) -> list[str]:
+    """The functions that the expression at `span` is handed to."""
+    return [
+        ast.unparse(call.func)
+        for call in ast.walk(tree)
+        if isinstance(call, ast.Call)
+        and any(_holds(given, span) for given in (*call.args, *(k.value for k in call.keywords)))
+    ]
+
+
+def _is_plain(function: str) -> bool:
+    """Whether a function only works out a value."""
+    return hasattr(builtins, function) or (function.startswith("np.") and function != "np.copyto")
 
 
 def _read(node: ast.AST) -> Iterator[str]:
@@ -221,7 +243,7 @@ def _only_calculates(node: ast.stmt) -> bool:
     """Whether a statement calls nothing that could send its values anywhere."""
     for inner in ast.walk(node):
         match inner:
-            case ast.Call(func=ast.Name(id=name)) if not hasattr(builtins, name):
+            case ast.Call(func=ast.Name(id=name)) if not _is_plain(name):
                 return False
             case ast.Call(func=ast.Subscript()):
                 return False
