@@ -7,7 +7,6 @@ from typing import Any
 from gpumem.checks import blanks
 from gpumem.checks.failure import Failure, NotDone, Unfinished, undefined_name
 from gpumem.checks.source import files_of, function_of, statements_of
-from gpumem.course.lesson import not_run
 from gpumem.host import site
 from gpumem.host.cells import place
 from gpumem.trace.site import Site
@@ -29,7 +28,7 @@ class Attempt:
     def _answer(self, name: str) -> Any:
         if name not in self.namespace:
             plain = f"`{name}` is not defined. Run the cell that defines it, then this one."
-            raise NotDone(not_run(self._episode, name, self.namespace) or plain, not_run=name)
+            raise NotDone(self._cell_to_run(name) or plain, not_run=name)
         answer = self.namespace[name]
         if answer is ...:
             raise NotDone
@@ -46,13 +45,19 @@ class Attempt:
         """Ends the check if an exception shows that there is no answer to judge yet."""
         name = undefined_name(error)
         absent = name and name not in self.namespace
-        if absent and (message := not_run(self._episode, name, self.namespace)):
+        if absent and (message := self._cell_to_run(name)):
             raise NotDone(message, not_run=name)
         if type(error) is NotImplementedError:
             *_, (frame, _) = traceback.walk_tb(error.__traceback__)
             is_own = site.is_students(frame.f_code.co_filename)
             if is_own and (failure := blanks.leftover(frame.f_code, self._episode)):
                 raise Unfinished(failure)
+
+    def _cell_to_run(self, name: str) -> str:
+        # Imported here, since it brings in IPython, which the grader's own process can do without.
+        from gpumem.course.lesson import not_run
+
+        return not_run(self._episode, name, self.namespace)
 
     def other_cell(self, line: Site) -> str:
         """Which cell a line is in, or "" if that is the answer's own."""

@@ -17,7 +17,7 @@ from gpumem.checks.case import Case, forget_configurations
 from gpumem.checks.failure import NotDone
 from gpumem.checks.result import Part, Result
 from gpumem.checks.secrecy import Censor
-from gpumem.course.lesson import quoted
+from gpumem.findings.wording import listed
 from gpumem.session.active import stack
 
 
@@ -64,7 +64,8 @@ def _judge(
     passed = all(part.earned == 1 for part in parts)
     message = ""
     if (borrowed := cases[0].loan.memory_names) and not passed:
-        message = f"Your answer uses the notebook's own {quoted(borrowed)}. Is that intended?"
+        names = listed([f"`{name}`" for name in borrowed])
+        message = f"Your answer uses the notebook's own {names}. Is that intended?"
     return Result(
         address,
         "passed" if passed else "failed",

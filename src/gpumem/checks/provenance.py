@@ -5,6 +5,7 @@ input or an earlier kernel's output, and every element of the result is a kernel
 holds however the values travelled: in chunks, converted, padded, or in managed memory.
 """
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -42,7 +43,7 @@ class Values:
 
     def lacks(self, wanted: np.ndarray) -> np.ndarray:
         """Those of `wanted` that are not among these."""
-        if not (wanted.size and self._values.size):
+        if not self._values.size:
             return wanted
         places = np.searchsorted(self._sorted, wanted).clip(max=self._sorted.size - 1)
         return wanted[self._sorted[places] != wanted]
@@ -79,7 +80,8 @@ class Provenance:
         self._given = [Values(array) for array in inputs]
         self._launches: dict[int, Launch] = {}
         self._samples: list[tuple[Array, np.ndarray, np.ndarray]] = []
-        self._readings: list[Reading] = []
+        self._readings: deque[Reading] = deque()
+        """Those not yet accounted for."""
         self._outputs: list[Values] = []
         self._count = 0
         gpu.trace.watchers.append(self._see)
@@ -89,12 +91,14 @@ class Provenance:
         """The first array that a kernel read and that holds what the host worked out."""
         if self._count > MOST_VALUES:
             return None
-        for reading in self._readings:
+        while self._readings:
+            reading = self._readings[0]
             values = np.unique(reading.values)
             latest_first = self._outputs[: reading.earlier][::-1]
             strange = _lacking(values, [*self._given, *latest_first])
             if strange.size > max(CONSTANTS, STRANGE_SHARE * values.size):
                 return reading
+            self._readings.popleft()
         return None
 
     def changed(self, result: np.ndarray) -> int:
@@ -173,5 +177,7 @@ def _sample(size: int) -> np.ndarray:
 
 def _lacking(wanted: np.ndarray, sources: Sequence[Values]) -> np.ndarray:
     for source in sources:
+        if not wanted.size:
+            break
         wanted = source.lacks(wanted)
     return wanted
