@@ -103,8 +103,8 @@ def reuse_early(case, send):
             )
             case.expect(
                 copy.asynchronous and copy.stream == int(stream),
-                "This copy is not queued in `stream`, so it holds up "
-                "other streams. Keep `cudaMemcpyAsync`.",
+                "This copy is not queued in `stream`, so it holds up other streams. "
+                "Keep `cudaMemcpyAsync`.",
                 "wrong-stream",
                 copy,
             )
@@ -220,7 +220,7 @@ def why_slow(case, run, work):
     ahead = sum(launch.number < downloads[0].number for launch in run.launches)
     if chunks >= FEWEST_CHUNKS and (ahead > 1 or uploads[1].number < run.launches[0].number):
         return (
-            "The order of the calls holds it up: each takes the host time, so the first download "
+            "The order of the calls holds it up: each costs the host time, so the first download "
             "is queued late. Queue one chunk's upload, kernel and download before the next chunk's",
             downloads[0],
         )

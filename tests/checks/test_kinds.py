@@ -31,6 +31,7 @@ def test_a_given_cell_that_was_not_run_is_named_and_nothing_is_judged(notebook):
     result = judge("01-first-kernel/scale_on_gpu", notebook(answer))
     assert (result.status, result.parts, result.not_run) == ("not-done", [], ["managed_copy"])
     assert "`def managed_copy(values):`" in result.message and "NameError" not in result.message
+    assert "Not checked</b> · worth 5 points" in result.html()
     slip = judge("01-first-kernel/scale_on_gpu", notebook(answer.replace("copy", "cpy")))
     assert (slip.status, slip.not_run, slip.parts[0].line) == ("failed", [], 2)
 
@@ -47,3 +48,18 @@ def test_each_known_wrong_function_says_which_line_is_at_fault(episode):
     for answer in answers.load(episode):
         if not answer.right and "def " in answer.code:
             assert answer.line is not None, answer.about
+
+
+@pytest.mark.parametrize("free, passes", [("cudart.cudaFree(scratch_d)", True), ("pass", False)])
+def test_the_picture_of_grow_agrees_with_its_verdict(notebook, free, passes):
+    answer = f"""
+def grow(scratch_d, have, need):
+    if need > have:
+        {free}
+        scratch_d = cuda_check(cudart.cudaMalloc(need))
+    return scratch_d"""
+    result = judge("02-allocation/grow", notebook(answer))
+    [picture] = result.pictures
+    assert (result.status == "passed") == passes
+    assert "device scratch_d: 8,000 bytes" in picture
+    assert ("earlier scratch_d: 4,000 bytes" in picture) != passes

@@ -89,7 +89,10 @@ class Result:
 
     def html(self) -> str:
         sign, title, colour = _LOOK[self.status]
-        earned = "worth" if self.status == "recorded" else f"{self.score:g} of"
+        if self.not_run:
+            title = "Not checked"
+        judged = self.status != "recorded" and not self.not_run
+        earned = f"{self.score:g} of" if judged else "worth"
         body = [
             f'<div style="font-size:1.1em"><b>{sign} {title}</b> · '
             f"{earned} {self.points:g} point{'s' * (self.points != 1)}</div>"
