@@ -53,4 +53,5 @@ def device_view(pointer: int, shape: Any, dtype: Any, strides: Any = None) -> An
         # Numba passes this to np.dtype, and only the dtype itself keeps a record's fields.
         "typestr": dtype if dtype.names else dtype.str,
     }
-    return cuda.from_cuda_array_interface(interface, sync=False)
+    # The owner stays with the view and its slices, and so says which pointer they were made from.
+    return cuda.from_cuda_array_interface(interface, owner=pointer, sync=False)
