@@ -7,9 +7,9 @@ from gpumem.errors import UserError
 
 def refuse_stranger(what: str) -> NoReturn:
     raise UserError(
-        f"{what} was made on another GPU than the one now in use. Each check, and each %%virtual "
-        "cell, has a fresh GPU of its own, where the notebook's streams, events and device memory "
-        "do not exist. Make it inside your function, or inside that cell, and not in a global."
+        f"{what} was made on another GPU than the one now in use. Each %%virtual cell has a fresh "
+        "GPU of its own. So has each check, which brings over only what your answer's variables "
+        "hold. Make it inside your function, or inside that cell."
     )
 
 
