@@ -95,6 +95,11 @@ def test_the_first_cell_run_again_says_the_same_and_keeps_the_gpu(kernel):
     assert len(live(kernel)) == 3
 
 
+def test_a_memset_is_named_as_its_own_line_has_it_though_a_given_function_reads_it(kernel):
+    shown = run(kernel, "02", "%load_ext", "def peek", "ones_d =")
+    assert "sets every byte of ones_d to 1" in shown.text
+
+
 TASKS = ["scale", "allocate", "copy_in", "launch", "copy_back", "compute", "release"]
 
 

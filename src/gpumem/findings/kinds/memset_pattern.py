@@ -1,5 +1,7 @@
 """A memset whose value was meant for each element, not for each byte."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpumem.findings.rule import Rule
@@ -11,6 +13,13 @@ DELIBERATE = {0, -1, 0xFF, 0x3F, 0x7F, 0x80, 0xAA, 0xAB, 0xCC, 0xCD, 0xDD, 0xEE,
 """Zero, all ones, and the bytes that people use for "very large" and to mark memory."""
 
 
+class Fill(NamedTuple):
+    memset: Memset
+    span: Span
+    name: str
+    """As the memset's own line has it. The line that reads the bytes may use another."""
+
+
 class MemsetPattern(Rule):
     kind = "memset-pattern"
     severity = "advice"
@@ -19,15 +28,16 @@ class MemsetPattern(Rule):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._untyped: Recent[int, tuple[Memset, Span]] = Recent()
+        self._untyped: Recent[int, Fill] = Recent()
 
     def succeeded(self, event: Memset | Copy | Launch) -> None:
         if isinstance(event, Memset):
             span = self.run.span(event, event.dst)
             if span and event.value not in DELIBERATE and span.size > 1:
-                self._untyped[span.block.allocated.number] = event, span
+                fill = Fill(event, span, name_of(span.block, event.site))
+                self._untyped[span.block.allocated.number] = fill
                 if event.value == 1 or not 0 <= event.value <= 0xFF:
-                    self._name(event, span, np.dtype(np.int32))
+                    self._name(fill, np.dtype(np.int32))
         elif not self._untyped:
             return
         elif isinstance(event, Launch):
@@ -37,30 +47,26 @@ class MemsetPattern(Rule):
             self._used_as(span, event.dst.array.dtype or "uint8")
 
     def end_cell(self) -> None:
-        for number, (memset, _) in list(self._untyped.items()):
-            if (self.kind, memset.site) in self.run.found:
+        for number, fill in list(self._untyped.items()):
+            if (self.kind, fill.memset.site) in self.run.found:
                 del self._untyped[number]
 
     def _used_as(self, span: Span, dtype: str) -> None:
         """The first use of the bytes shows whether they were meant as bytes."""
-        memset, filled = self._untyped.get(span.block.allocated.number, (None, None))
-        if (
-            memset
-            and filled
-            and filled.overlaps(span)
-            and (element := element_type(dtype)) is not None
-        ):
+        fill = self._untyped.get(span.block.allocated.number)
+        if fill and fill.span.overlaps(span) and (element := element_type(dtype)) is not None:
             del self._untyped[span.block.allocated.number]
-            self.run.withdraw((self.kind, memset.site))
+            self.run.withdraw((self.kind, fill.memset.site))
             if element.itemsize > 1:
-                self._name(memset, filled, element)
+                self._name(fill, element)
 
-    def _name(self, memset: Memset, span: Span, element: np.dtype) -> None:
+    def _name(self, fill: Fill, element: np.dtype) -> None:
+        memset = fill.memset
         byte = memset.value & 0xFF
         value = np.full(element.itemsize, byte, np.uint8).view(element)[0]
         self.report(
             memset,
-            f"{memset.call} sets every byte of {name_of(span.block, memset.site)} to {byte}, so "
+            f"{memset.call} sets every byte of {fill.name} to {byte}, so "
             f"as {element} each element is {value!s}, not {memset.value}.",
             f"It fills bytes, not elements: all {element.itemsize} bytes of an element get the "
             "same value. That suits 0, and -1 for integers.",
