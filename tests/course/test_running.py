@@ -77,12 +77,15 @@ def test_each_section_runs_after_catching_up_to_it(name):
         code = [b for b in section.blocks if isinstance(b, Code)]
         cells += [lines[-1], *(notebooks.block_cells(source, block)[0] for block in code)]
         cells.append(v4.new_code_cell(FORGET))
-    execution.execute(v4.new_notebook(cells=cells))
+    execution.execute(notebooks.new_notebook(name, cells))
     for line in lines:
         [output] = line.outputs
         assert "Caught up" in output.data["text/html"]
-    # A %%virtual cell shows an exception instead of raising it.
-    assert "NameError" not in str([cell.outputs for cell in cells])
+    # Neither a %%virtual cell nor one that is held back raises an exception.
+    for shown in (str(cell.outputs) for cell in cells):
+        assert "NameError" not in shown
+        if "then run this cell again" in shown:
+            assert "your answer" in shown and "the cell under" not in shown
 
 
 @pytest.mark.parametrize("name", NAMES)
