@@ -1,5 +1,6 @@
 """The files that the platforms import."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -9,6 +10,7 @@ from gpumem.grader.intake.person import Person
 from gpumem.grader.ledger import GRADED, NOT_GRADED, Entry
 from gpumem.grader.reports import sheets
 from gpumem.grader.reports.rows import Row
+from gpumem.grader.reports.summary import remove_reports
 
 ANN = Person("as1", "Ann", "Sample", "a@example.org", "as1", "007", canvas_id="51", moodle_id="11")
 BO = Person("bs2", "Bo", "Sample", "b@example.org", "bs2", moodle_id="12")
@@ -70,7 +72,7 @@ def test_each_column_that_moodle_may_find_users_by_is_full_or_empty(export):
         ["as1", "", "a@example.org"],
         ["bs2", "", "b@example.org"],
     ]
-    assert cautions.startswith("Left out of moodle.csv") and cautions.endswith(": 9")
+    assert "Left out of moodle.csv" in cautions and cautions.endswith(": 9")
 
 
 def test_blackboards_and_brightspaces_files_have_their_documented_form(export, tmp_path):
@@ -83,6 +85,13 @@ def test_blackboards_and_brightspaces_files_have_their_documented_form(export, t
 
 def test_an_earlier_runs_files_do_not_stay(export, tmp_path):
     assert "moodle-worksheet" in export(row(ANN))[0]
+    remove_reports(tmp_path)
+    assert not list(tmp_path.iterdir())
     assert "moodle-worksheet" not in export(row(Person("as1")))[0]
-    sheets.remove_imports(tmp_path)
-    assert [path.name for path in tmp_path.iterdir()] == ["grades.csv"]
+
+
+def test_extra_credit_does_not_make_moodle_skip_a_student(export):
+    tables, said = export(replace(row(ANN), raw_score=11))
+    assert column(tables["moodle-worksheet"], "Grade") == ["10"]
+    assert column(tables["grades"], "score") == ["11"]
+    assert f"these get 10: {ANN.id}" in said

@@ -17,7 +17,11 @@ def is_stated(task: str) -> bool:
 
 def stated(task: str, points: float) -> str:
     """The task, with these points as its last line."""
-    return f"{_LAST_LINE.sub('', task)}\n\n*{counted(points)}*"
+    return f"{unstated(task)}\n\n*{counted(points)}*"
+
+
+def unstated(task: str) -> str:
+    return _LAST_LINE.sub("", task)
 
 
 def retotalled(markdown: str, points: float) -> str:

@@ -12,7 +12,7 @@ from gpumem.grader.intake.files import Unreadable
 from gpumem.grader.intake.handins import Handin
 from gpumem.grader.ledger import MISSING, Entry, Ledger
 from gpumem.grader.mirroring import Original
-from gpumem.grader.preparing import Assignments, Prepared
+from gpumem.grader.preparing import Assignments
 from gpumem.grader.reports.feedback import problem_page
 
 
@@ -46,16 +46,19 @@ def settle_absences(
             if name in standing.attempted:
                 continue
             unnamed = standing.problems.get(None, []) if name in current else []
-            entry = ledger.entry(student, name)
+            entry, history = ledger.entry(student, name), History(course, student, name)
+            if original:
+                original.pass_on_extension(history)
+            end = prepared.due and prepared.due + history.extension
             if problems := standing.problems.get(name, unnamed):
                 entry = Entry(problems[0].status, notes=[*map(str, problems)])
             elif (student, name) in stored:
                 continue
             elif entry is None or entry.status == MISSING:
-                history = History(course, student, name)
-                if original:
-                    original.pass_on_extension(history)
-                entry = _missing(prepared, history, now)
+                entry = _not_yet(end, bool(history.extension)) if end and now < end else Entry()
+            if end and end < now and not history.was_missing:
+                history.was_missing = True
+                history.save()
             ledger.set_entry(student, name, entry)
             folder = course.folder("feedback", name, student)
             submitted.write_feedback(
@@ -66,8 +69,6 @@ def settle_absences(
             )
 
 
-def _missing(prepared: Prepared, history: History, now: datetime) -> Entry:
-    if prepared.due and history.extension and now < (end := prepared.due + history.extension):
-        note = f"Nothing was handed in yet. The extension runs until {end:%Y-%m-%d %H:%M} UTC."
-        return Entry(notes=[note], held=True)
-    return Entry()
+def _not_yet(due: datetime, is_extended: bool) -> Entry:
+    until = "The extension runs until" if is_extended else "It is due on"
+    return Entry(notes=[f"Nothing was handed in yet. {until} {due:%Y-%m-%d %H:%M} UTC."], held=True)

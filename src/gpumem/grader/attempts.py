@@ -3,7 +3,7 @@
 Nothing here touches a file or the gradebook. All times are UTC, without a zone.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 
@@ -22,6 +22,8 @@ class Arrival:
     """The course's time zone when `time` was read."""
     marked_late: bool = False
     """The platform says that it was late, though not when it came."""
+    reused_time: bool = False
+    """Another upload of the student's has the same time, as if the roster were an old one."""
 
     def is_on_time(self, due: datetime | None) -> bool:
         """Whether that is known. With a due date and no time, it is not."""
@@ -39,14 +41,24 @@ class Attempt:
     has_answers: bool
     notes: list[str] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
+    time_by_hand: datetime | None = None
+    """The instructor's word on when it came, which overrules every arrival."""
+
+    @property
+    def dated(self) -> list[Arrival]:
+        """The arrivals that count."""
+        if self.time_by_hand is None:
+            return self.arrivals
+        corrected = replace(self.arrivals[0], marked_late=False, reused_time=False)
+        return [replace(corrected, time=self.time_by_hand)]
 
     @property
     def first(self) -> Arrival:
         """The arrival by which lateness is judged."""
-        first_seen = min(self.arrivals, key=lambda arrival: arrival.seen)
+        first_seen = min(self.dated, key=lambda arrival: arrival.seen)
         if first_seen.time is None:
             return first_seen
-        return min(self.arrivals, key=lambda arrival: arrival.time or datetime.max)
+        return min(self.dated, key=lambda arrival: arrival.time or datetime.max)
 
     def arrive(self, new: Arrival) -> None:
         """Adds an arrival, unless it is an upload that is only being graded again."""
@@ -55,16 +67,18 @@ class Attempt:
                 continue
             if new.time is None or new.time == known.time:
                 return
-            if known.time is None or known.zone != new.zone:
-                # The roster with its time came later, or the zone has been corrected.
-                known.time, known.zone = new.time, new.zone
+            if new.reused_time and known.time:
+                return
+            if known.time is None or known.reused_time or known.zone != new.zone:
+                # The right roster came later, or the zone has been corrected.
+                known.time, known.zone, known.reused_time = new.time, new.zone, new.reused_time
                 return
         self.arrivals.append(new)
 
 
 def _in_order(attempts: list[Attempt]) -> list[tuple[Arrival, Attempt]]:
     """By time. An arrival with none follows all that the grader had met before it."""
-    arrivals = [(arrival, attempt) for attempt in attempts for arrival in attempt.arrivals]
+    arrivals = [(arrival, attempt) for attempt in attempts for arrival in attempt.dated]
     arrivals.sort(key=lambda pair: pair[0].seen)
     places, latest = [], datetime.min
     for arrival, _ in arrivals:

@@ -2,14 +2,16 @@
 
 import time
 from collections import Counter
+from collections.abc import Container
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from nbgrader.api import Gradebook, SubmittedAssignment
 
 from gpumem.grader import storage, submitted
 from gpumem.grader.attempts import Arrival, Attempt
 from gpumem.grader.course import Course
-from gpumem.grader.history import History
+from gpumem.grader.history import ADOPTED, History
 from gpumem.grader.intake.choice import Sorted, Work, sort_out
 from gpumem.grader.intake.files import Unreadable
 from gpumem.grader.intake.handins import Handin
@@ -39,43 +41,59 @@ class Collector:
         self._assignments, self._wanted = assignments, wanted
         self._recogniser = Recogniser({name: a.source for name, a in assignments.sources.items()})
         self._new: Counter[str] = Counter()
-        self._carried: Counter[str] = Counter()
+        self._old: Counter[str] = Counter()
+        """For each assignment, the students for whom it is this week's, and an earlier week's."""
+        self._sent: set[str] = set()
 
     @property
     def carried_along(self) -> set[str]:
-        """Earlier weeks' assignments, which most students' archives hold again, unchanged."""
-        carried = {name for name, count in self._carried.items() if count > self._new[name]}
-        return carried if not self._wanted and set(self._new) - carried else set()
+        """The assignments in these hand-ins that were an earlier week's for most students."""
+        carried = {name for name in self._sent if self._old[name] > self._new[name]}
+        return carried if not self._wanted and self._sent - carried else set()
 
     @property
     def handed_in(self) -> set[str]:
         """The assignments that these hand-ins are for."""
-        return {*self._wanted, *self._new, *self._carried} - self.carried_along
+        return {*self._wanted, *self._sent} - self.carried_along
 
     def collect(self, student: str, handin: Handin) -> Collected:
-        found = self._this_weeks(self._sort_out(handin))
-        self._new.update(name for name in found.problems if name)
+        whole = self._sort_out(handin)
+        upload = storage.digest([w.text.key for _, own in sorted(whole.work.items()) for w in own])
+        found = self._this_weeks(whole)
         collected = Collected({}, found.problems, set(found.work))
-        upload = storage.digest([w.text.key for _, own in sorted(found.work.items()) for w in own])
         query = self._gradebook.db.query(SubmittedAssignment).filter_by(student_id=student)
         submissions = {submission.name: submission for submission in query}
         ledger = Ledger(self._course.root)
-        for name in sorted(self._assignments.sources):
-            history = History(self._course, student, name)
+        histories = [History(self._course, student, n) for n in sorted(self._assignments.sources)]
+        earlier = [arrival for history in histories for arrival in _arrivals(history)]
+        taken = {arrival.time for arrival in earlier if arrival.upload not in (ADOPTED, upload)}
+        for history in histories:
+            name = history.assignment
             if name in submissions and (name in found.work or ledger.entry(student, name)):
                 history.adopt(submissions[name])
                 history.follow_extension("gradebook", submissions[name].extension)
             self._add_edited_copy(history)
             for work in found.work.get(name, []):
-                attempt = history.add(work.text, self._attempt(work, upload, handin))
+                attempt = history.add(work.text, self._attempt(work, upload, handin, taken))
                 collected.repaired[name, attempt.key] = work.repaired
-            if name in found.work:
-                is_new = attempt.arrivals[0].upload == upload
-                (self._new if is_new else self._carried)[name] += 1
             if history.attempts:
                 history.save()
                 collected.histories[name] = history
+        self._vote(collected)
         return collected
+
+    def _vote(self, collected: Collected) -> None:
+        """This week's assignments are those of the hand-in that the student began on last."""
+        unread = {name for name in collected.problems if name}
+        first = {
+            name: min(_arrivals(history), key=lambda arrival: arrival.seen)
+            for name, history in collected.histories.items()
+        }
+        in_order = sorted(collected.sent, key=lambda name: first[name].seen)
+        new = {name for name in in_order if first[name].upload == first[in_order[-1]].upload}
+        self._sent |= collected.sent | unread
+        self._new.update(new | (unread - set(first)))
+        self._old.update(set(first) - new if new else ())
 
     def _sort_out(self, handin: Handin) -> Sorted:
         return sort_out(
@@ -94,25 +112,39 @@ class Collector:
         }
         return Sorted(answered or found.work, found.problems)
 
-    def _attempt(self, work: Work, upload: str, handin: Handin) -> Attempt:
+    def _attempt(
+        self, work: Work, upload: str, handin: Handin, taken: Container[datetime | None] = ()
+    ) -> Attempt:
+        """`taken` has the times of the student's other uploads."""
+        from_roster = None if work.timestamp else handin.submitted
         arrival = Arrival(
             upload,
             work.file.modified,
             seen=time.time(),
-            time=work.timestamp or handin.submitted,
+            time=work.timestamp or from_roster,
             zone=self._course.settings.timezone,
             marked_late=handin.late,
+            reused_time=from_roster is not None and from_roster in taken,
         )
         return Attempt(work.text.key, work.file.path, work.repaired.has_work, work.notes, [arrival])
 
     def _add_edited_copy(self, history: History) -> None:
-        """An instructor who fixes a student's notebook in submitted/ wants it graded."""
+        """An instructor who fixes a notebook, or its time, in submitted/ wants that graded."""
+        folder = self._course.folder("submitted", history.assignment, history.student)
+        for key, time_by_hand in submitted.edited_time(folder).items():
+            for attempt in history.attempts:
+                if attempt.key == key:
+                    attempt.time_by_hand = time_by_hand
         files = submitted.our_copy(self._course, history.student, history.assignment)
         if files and (digest := submitted.digest(files)) != history.copy:
             copy = Handin(history.student, files=files)
             for work in self._sort_out(copy).work.get(history.assignment, []):
                 history.add(work.text, self._attempt(work, digest, copy))
             history.copy = digest
+
+
+def _arrivals(history: History) -> list[Arrival]:
+    return [arrival for attempt in history.attempts for arrival in attempt.arrivals]
 
 
 def _only(found: Sorted, wanted: frozenset[str]) -> Sorted:

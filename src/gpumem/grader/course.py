@@ -73,7 +73,8 @@ class Errors(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.getMessage().startswith("Traceback"):
-            self.lines.append(record.getMessage().strip().splitlines()[-1])
+            last = record.getMessage().strip().splitlines()[-1]
+            self.lines.append(last.removeprefix(f"{UserError.__module__}.UserError: "))
 
 
 class Course:

@@ -53,6 +53,8 @@ def _find_student(results: Path, gradebook: Gradebook, text: str) -> str:
         return meant[0]
     if meant:
         raise UserError(f"{text} could be any of {', '.join(meant)}. Give the id.")
+    if not labels:
+        raise UserError(f"Nobody has been graded in {results}. Give the --out of `gpumem grade`.")
     close = get_close_matches(text, labels)
     advice = f"Did you mean {' or '.join(close)}?" if close else "The ids are in grades.csv."
     raise UserError(f"There is no student {text}. {advice}")

@@ -1,7 +1,7 @@
 """What happens when the fault is the grader's or the machine's, and not a student's."""
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import filelock
@@ -36,17 +36,6 @@ def writing_to(results: Path) -> Iterator[None]:
         raise UserError(f"Another gpumem is grading in {results}. Wait for it to end.") from error
     except (OSError, DBAPIError) as error:
         raise UserError(f"Cannot go on in {results}: {cause(error)}.") from error
-
-
-@contextmanager
-def removing_on_failure(export: Path) -> Iterator[None]:
-    """The export of an earlier run must not pass for that of one that failed."""
-    try:
-        yield
-    except BaseException:
-        with suppress(OSError):
-            export.unlink()
-        raise
 
 
 def unfinished_note(places: Collection[str]) -> str:

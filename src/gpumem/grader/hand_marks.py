@@ -60,6 +60,8 @@ class HandMarks:
     written: dict[str, list[list]] = field(default_factory=dict)
     """For each cell, the manual score and flag that the grader left in the gradebook. While they
     are being changed there are two, so that a killed run's own writing is not taken for a mark."""
+    points: dict[str, float] = field(default_factory=dict)
+    """What each cell was worth then."""
     comments: dict[str, list[str]] = field(default_factory=dict)
     """For each cell, its comment and the answer that this was written about."""
 
@@ -70,7 +72,8 @@ class HandMarks:
         for grade in grades:
             if self._was_entered(grade):
                 answer = shown().get(grade.name, "")
-                score, points = grade.manual_score, grade.max_score
+                # This run may already have given the gradebook new points.
+                score, points = grade.manual_score, self.points.get(grade.name) or grade.max_score
                 self.add(HandMark(grade.name, answer, score, grade.auto_score, points))
                 self.written[grade.name] = [_state(grade)]
         for comment in comments:
@@ -104,6 +107,9 @@ class HandMarks:
 
     def rule(self, cell: str, answer: str, auto: float | None, points: float) -> Ruling:
         marks = [mark for mark in self.marks if mark.cell == cell]
+        if not points:
+            # An exercise that has been dropped takes its marks with it.
+            marks = [mark for mark in marks if not mark.points]
         for mark in marks:
             if mark.answer == answer:
                 return Ruling(mark.score, doubt=_doubt_about_same_answer(mark, auto, points))
@@ -126,6 +132,7 @@ class HandMarks:
         for grade in grades:
             old = self.written.get(grade.name, []) if keep_old else []
             self.written[grade.name] = [*old, _state(grade)]
+            self.points[grade.name] = grade.max_score
 
 
 def _state(grade: Grade) -> list:

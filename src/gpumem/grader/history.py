@@ -20,6 +20,8 @@ from gpumem.grader.intake.choice import Text
 from gpumem.grader.intake.reading import Cell, read_cells
 from gpumem.grader.ledger import Ledger
 
+ADOPTED = ""
+"""The upload of work that was graded before it had a history."""
 DAMAGED = "Restore it from a backup, or delete it and grade this student's hand-ins again."
 
 
@@ -38,6 +40,8 @@ class History:
         """A digest of what the grader last put in submitted/."""
         self.clock_stops: list[str] = saved.get("clock_stops", [])
         """The digests of the jobs that the clock stopped when they last ran."""
+        self.was_missing: bool = saved.get("was_missing", False)
+        """A run after the due date found nothing handed in."""
 
     def save(self) -> None:
         document = {
@@ -46,6 +50,7 @@ class History:
             "extensions": self.extensions,
             "copy": self.copy,
             "clock_stops": self.clock_stops,
+            "was_missing": self.was_missing,
         }
         storage.save(self._folder / "history.json", document)
 
@@ -80,7 +85,7 @@ class History:
         (notebook,) = submission.notebooks
         has_answers = any(comment.auto_comment is None for comment in notebook.comments)
         entry = Ledger(self._course.root).entry(self.student, self.assignment)
-        arrival = Arrival("", 0, path.stat().st_mtime, submission.timestamp)
+        arrival = Arrival(ADOPTED, 0, path.stat().st_mtime, submission.timestamp)
         file = entry.file if entry and entry.file else path.name
         self.add(text, Attempt(text.key, file, has_answers, arrivals=[arrival]))
 
@@ -112,7 +117,8 @@ class History:
     def absorb(self, other: "History") -> None:
         """Takes over the history that the same person had under another id."""
         for attempt in other.attempts:
-            self.add(other.text(attempt), attempt)
+            kept = self.add(other.text(attempt), attempt)
+            kept.time_by_hand = kept.time_by_hand or attempt.time_by_hand
         self.by_hand.add_missing(other.by_hand)
         self.extensions["granted"] = max(self.extension, other.extension).total_seconds()
         self.save()
@@ -120,5 +126,10 @@ class History:
 
 def _attempt(arrivals: list[dict[str, Any]], **fields: Any) -> Attempt:
     for arrival in arrivals:
-        arrival["time"] = arrival["time"] and datetime.fromisoformat(arrival["time"])
+        arrival["time"] = _time(arrival["time"])
+    fields["time_by_hand"] = _time(fields["time_by_hand"])
     return Attempt(**fields, arrivals=[Arrival(**arrival) for arrival in arrivals])
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None

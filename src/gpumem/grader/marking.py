@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from nbformat import NotebookNode
 from nbgrader.api import Gradebook
@@ -55,20 +55,22 @@ class Marking:
         original: Original | None,
         assignments: Assignments,
         collector: Collector,
+        pool: Pool,
         blank_job: Job,
     ) -> None:
         """`blank_job` has what is the same in every job."""
         self._course, self._gradebook, self._original = course, gradebook, original
         self._assignments, self._collector, self._blank_job = assignments, collector, blank_job
-        self._recorder = Recorder(course, gradebook)
+        self._recorder = Recorder(course, gradebook, pool, blank_job)
+        self._pool = pool
         self._ledger = Ledger(course.root)
         self._cases_left: dict[str, int] = {}
         self.tally = Tally()
         self.standings: dict[str, Standing] = {}
 
-    def run(self, students: dict[str, Handin], pool: Pool) -> Iterator[str]:
+    def run(self, students: dict[str, Handin]) -> Iterator[str]:
         """Gives each student's id once all their work has a mark, or has failed to get one."""
-        for (student, waiting, digest), outcome in pool.run(self._jobs(students)):
+        for (student, waiting, digest), outcome in self._pool.run(self._jobs(students)):
             if waiting and self._receive(waiting, digest, outcome):
                 self._cases_left[student] -= 1
             if not self._cases_left[student]:
@@ -117,17 +119,12 @@ class Marking:
             notebook = (repaired or case.prepared.template.repair(text.cells)).notebook
             answers = storage.digest(_own_cells(notebook), sorted(text.modules.items()))
             if answers in by_answers:
-                by_answers[answers].arrivals += attempt.arrivals
+                by_answers[answers].arrivals += attempt.dated
                 continue
             cells = planning.cells_to_run(notebook)
-            job = replace(
-                self._blank_job,
-                steps=planning.steps(notebook, cells),
-                student_files=text.modules,
-                course_files=case.prepared.files,
-            )
+            job = case.prepared.job(self._blank_job, planning.steps(notebook, cells), text.modules)
             jobs[digest := job.digest()] = job
-            arrivals = list(attempt.arrivals)
+            arrivals = list(attempt.dated)
             by_answers[answers] = Contender(
                 attempt, notebook, text.modules, cells, digest, arrivals
             )

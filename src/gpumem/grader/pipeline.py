@@ -15,12 +15,11 @@ from gpumem.grader.collecting import Collector
 from gpumem.grader.course import CONFIG, Course, lay_out, write_config
 from gpumem.grader.enrolment import enrol
 from gpumem.grader.intake.handins import open_handins
-from gpumem.grader.intake.roster import read_roster
+from gpumem.grader.intake.roster import moodle_maximum, read_roster
 from gpumem.grader.ledger import Ledger
 from gpumem.grader.marking import Marking
 from gpumem.grader.preparing import Assignments, find_episode
-from gpumem.grader.reports import sheets
-from gpumem.grader.reports.summary import write_reports
+from gpumem.grader.reports.summary import remove_reports, write_reports
 from gpumem.grader.running.job import Job, installation
 from gpumem.grader.running.pools import dask_pool, local_pool
 from gpumem.host.memory import host_memory
@@ -80,16 +79,15 @@ def grade(
             original.pass_on_students(gradebook)
             notices += original.pass_on_due_dates(gradebook, out)
 
-        sheets.remove_imports(out)
-        stack.enter_context(failures.removing_on_failure(out / "grades.csv"))
+        remove_reports(out)
         students = enrol(results, gradebook, found, people)
         if original:
             original.recognise(Ledger(out).people()[0])
         unfinished = failures.Unfinished(out, handins, students)
         collector = Collector(results, gradebook, assignments, wanted)
-        marking = Marking(results, gradebook, original, assignments, collector, blank_job)
+        marking = Marking(results, gradebook, original, assignments, collector, pool, blank_job)
         progress = {"unit": "student", "desc": "Grading", "mininterval": 1, "disable": None}
-        for student in tqdm(marking.run(students, pool), total=len(students), **progress):
+        for student in tqdm(marking.run(students), total=len(students), **progress):
             unfinished.finish(student)
         handed_in = collector.handed_in
         settle_absences(results, gradebook, original, assignments, marking.standings, handed_in)
@@ -97,7 +95,8 @@ def grade(
         if not pool.warnings:
             notices += [f"Some ran with no sandbox, as {why}." for why in marking.tally.unprotected]
         gradebook.db.expire_all()
-        lines = write_reports(results, gradebook, handed_in, wanted, notices)
+        maximum = moodle_maximum(roster) if roster else None
+        lines = write_reports(results, gradebook, handed_in, wanted, notices, maximum)
         summary = Summary([str(marking.tally), *_carried(collector), *lines])
         summary.failure = _failure(marking.tally.failures, Ledger(out), list(students))
         return summary
@@ -105,7 +104,7 @@ def grade(
 
 def _carried(collector: Collector) -> list[str]:
     return [
-        f"{name} came along unchanged from an earlier week, so it is not in this week's total."
+        f"{name} came along from an earlier week, so it is not in this week's total."
         for name in sorted(collector.carried_along)
     ]
 

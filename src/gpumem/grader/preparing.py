@@ -1,7 +1,7 @@
 """Makes each assignment ready to grade, when the first hand-in needs it."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from nbgrader.api import Gradebook
@@ -11,8 +11,8 @@ from gpumem.grader import storage
 from gpumem.grader.check_files import check_files, checks_digest
 from gpumem.grader.course import Assignment, Course
 from gpumem.grader.intake.repair import Template
-from gpumem.grader.preprocessors import load_template
-from gpumem.grader.running.job import CARD
+from gpumem.grader.preprocessors import load_template, reweighted
+from gpumem.grader.running.job import CARD, Job, Step
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class Prepared:
     digest: str
     """Of all in the assignment that bears on a mark or a page."""
 
+    def job(self, blank: Job, steps: tuple[Step, ...], modules: dict[str, bytes]) -> Job:
+        return replace(blank, steps=steps, student_files=modules, course_files=self.files)
+
 
 class Assignments:
     def __init__(
@@ -34,8 +37,9 @@ class Assignments:
         self.sources = sources
         self._prepared: dict[str, Prepared] = {}
         for name in course.config.Reweight.get("points", {}):
-            if name.partition("/")[0] not in sources:
+            if (episode := name.partition("/")[0]) not in sources:
                 raise UserError(f"c.Reweight.points names {name}, but there is no such episode.")
+            reweighted(name, sources[episode].source)
 
     def __getitem__(self, name: str) -> Prepared:
         if name not in self._prepared:

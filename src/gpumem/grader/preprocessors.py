@@ -40,14 +40,19 @@ class Reweight(NbGraderPreprocessor):
     points = Dict(Float(min=0), key_trait=Unicode(), help="By EPISODE/EXERCISE.").tag(config=True)
 
     def preprocess(self, nb: NotebookNode, resources: dict[str, Any]) -> Stage:
-        prefix = resources["nbgrader"]["assignment"] + "/"
-        cells = {prefix + exercise_name(cell): cell for cell in nb.cells if is_grade(cell)}
         for name, points in self.points.items():
-            if name in cells:
-                cells[name].metadata.nbgrader.points = points
-            elif name.startswith(prefix):
-                raise UserError(f"c.Reweight.points names {name}, not one of {', '.join(cells)}.")
+            if name.startswith(resources["nbgrader"]["assignment"] + "/"):
+                reweighted(name, nb).metadata.nbgrader.points = points
         return nb, resources
+
+
+def reweighted(name: str, notebook: NotebookNode) -> NotebookNode:
+    """The cell that holds the points of EPISODE/EXERCISE."""
+    episode = name.partition("/")[0]
+    cells = {f"{episode}/{exercise_name(cell)}": cell for cell in notebook.cells if is_grade(cell)}
+    if name not in cells:
+        raise UserError(f"c.Reweight.points names {name}, not one of {', '.join(cells)}.")
+    return cells[name]
 
 
 class RepairNotebook(NbGraderPreprocessor):

@@ -1,7 +1,7 @@
 """Stores the mark of the attempt that counts, and writes the files that go with it."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
 
 import nbformat
@@ -18,8 +18,10 @@ from gpumem.grader.history import History
 from gpumem.grader.ledger import Ledger
 from gpumem.grader.preparing import Prepared
 from gpumem.grader.reports.feedback import feedback_page
-from gpumem.grader.running.job import Run
+from gpumem.grader.running.job import Job, Run
+from gpumem.grader.running.pools import Pool
 from gpumem.grader.scoring import Resources, Scored, Scorer, Stages, choose
+from gpumem.grader.suspects import Suspects
 
 
 @dataclass
@@ -54,10 +56,11 @@ class Case:
 
 
 class Recorder:
-    def __init__(self, course: Course, gradebook: Gradebook) -> None:
+    def __init__(self, course: Course, gradebook: Gradebook, pool: Pool, blank_job: Job) -> None:
         self._course, self._gradebook = course, gradebook
         self._ledger = Ledger(course.root)
         self._stages = Stages(course)
+        self._suspects = Suspects(self._stages, pool, blank_job)
 
     def submission(self, history: History) -> SubmittedAssignment:
         # Or SQLAlchemy warns of the half-made rows inside nbgrader's method.
@@ -77,6 +80,7 @@ class Recorder:
         scored = self._score(case, submission, resources)
         counted = choose(scored)
         contender = next(c for c in case.contenders if c.attempt is counted.attempt)
+        faulty = self._suspects.faulty_tests(case.prepared, counted, resources)
         self._store(case, submission, counted, contender)
 
         notebook = self._with_scores(counted, submission, resources)
@@ -85,12 +89,20 @@ class Recorder:
             *counted.attempt.notes,
             *explaining.repeats(counted, contender.arrivals, case.due),
             *explaining.other_tries(counted, scored),
+            *explaining.replaced_tries(history.attempts, case.due),
+            *explaining.extension(history.extension, case.due),
             *explaining.hand_mark_notes(counted, history.by_hand),
+            *explaining.faulty_test_notes(counted, faulty),
             *case.notes,
         ]
         entry.file, entry.notes = counted.attempt.file, notes + entry.notes
-        entry.to_decide += [*case.to_decide, *explaining.questions(counted)]
-        entry.held = bool(counted.unmarked)
+        entry.to_decide += [*case.to_decide, *explaining.questions(counted, faulty)]
+        if self._stages.penalty(student, counted.mark, _may_be_late_by(counted, case.due)):
+            folder = self._folder("submitted", case).relative_to(self._course.root)
+            entry.to_decide += explaining.doubts_about_time(counted, history, case.due, folder)
+        entry.held = bool(counted.unmarked or faulty)
+        not_theirs = {counted.cells[name].exercise for name in faulty}
+        entry.faults = [fault for fault in entry.faults if fault["exercise"] not in not_theirs]
         first_stop = not set(stopped) <= set(history.clock_stops)
         if first_stop and counted.mark < sum(cell.points for cell in counted.cells.values()):
             entry.to_decide.append(explaining.CLOCK_STOP)
@@ -136,7 +148,7 @@ class Recorder:
         history.save()
 
         submitted.write_copy(
-            self._folder("submitted", case), {name: text} | contender.modules, time
+            self._folder("submitted", case), {name: text} | contender.modules, counted.attempt
         )
         copy = submitted.our_copy(self._course, history.student, history.assignment)
         history.copy = submitted.digest(copy)
@@ -185,7 +197,8 @@ class Recorder:
             self._folder("feedback", case) / name.with_suffix(".html"),
         )
         return storage.digest(
-            [(each.attempt, each.digest, each.arrivals) for each in case.contenders],
+            [(each.digest, each.arrivals) for each in case.contenders],
+            (case.history.attempts, case.history.was_missing),
             (case.due, case.notes, case.to_decide, case.history.by_hand.marks),
             (self._course.config_text, case.prepared.digest, case.receipt),
             sorted(
@@ -196,6 +209,11 @@ class Recorder:
             (submission.timestamp, submission.extension, stored.late_submission_penalty),
             [path.exists() for path in written],
         )
+
+
+def _may_be_late_by(counted: Scored, due: datetime | None) -> float:
+    """In seconds: it cannot have come after the grader first met it."""
+    return counted.attempt.first.seen - due.replace(tzinfo=UTC).timestamp() if due else 0
 
 
 def _fill_in(submission: SubmittedAssignment, counted: Scored, case: Case) -> None:

@@ -5,9 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
+from nbgrader.utils import parse_utc
+
+from gpumem.errors import UserError
 from gpumem.files import write_whole
 from gpumem.grader import storage
+from gpumem.grader.attempts import Attempt
 from gpumem.grader.course import COPY_MARK, Course
+from gpumem.grader.intake.dates import whole_time
 from gpumem.grader.intake.files import File, folder_files
 from gpumem.grader.intake.handins import Handin
 
@@ -24,10 +29,10 @@ def our_copy(course: Course, student: str, assignment: str) -> list[File]:
 
 
 def digest(files: list[File]) -> str:
-    return storage.digest([(file.path, file.read()) for file in files])
+    return storage.digest([(file.path, file.read()) for file in files if file.name != TIMESTAMP])
 
 
-def write_copy(folder: Path, files: dict[str, bytes], time: datetime | None) -> None:
+def write_copy(folder: Path, files: dict[str, bytes], attempt: Attempt) -> None:
     """formgrader lists what is in submitted/. A folder that is not ours is left alone."""
     if (folder / COPY_MARK).exists() or not any(folder.glob("*")):
         write_whole(folder / COPY_MARK, "")
@@ -36,11 +41,34 @@ def write_copy(folder: Path, files: dict[str, bytes], time: datetime | None) -> 
         for module in folder.glob("*.py"):
             if module.name not in files:
                 module.unlink()
-        write_timestamp(folder, time)
+        write_timestamp(folder, attempt.first.time)
+        # Last, so that a run that is killed does not take its own writing for an edit.
+        write_whole(folder / COPY_MARK, f"{attempt.key}\n{_spelt(attempt.first.time)}")
+
+
+def edited_time(folder: Path) -> dict[str, datetime | None]:
+    """The time that the instructor has written into our copy, if any, by the attempt's key."""
+    mark, stamp = folder / COPY_MARK, folder / TIMESTAMP
+    if not (mark.exists() and stamp.exists()):
+        return {}
+    key, _, ours = mark.read_text(encoding="utf-8").partition("\n")
+    theirs = stamp.read_text(encoding="utf-8-sig", errors="replace").strip()
+    if not key or theirs == ours:
+        return {}
+    try:
+        return {key: parse_utc(whole_time(theirs).isoformat()) if theirs else None}
+    except ValueError as error:
+        raise UserError(
+            f"{stamp}: {theirs!r} {error}. Write it as 2030-03-25 14:30 UTC."
+        ) from error
 
 
 def write_timestamp(folder: Path, time: datetime | None) -> None:
-    write_whole(folder / TIMESTAMP, f"{time.isoformat(' ')} UTC" if time else "")
+    write_whole(folder / TIMESTAMP, _spelt(time))
+
+
+def _spelt(time: datetime | None) -> str:
+    return f"{time.isoformat(' ')} UTC" if time else ""
 
 
 @dataclass(frozen=True)

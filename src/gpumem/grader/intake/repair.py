@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from nbformat import NotebookNode, v4
 from nbgrader.utils import is_solution
 
+from gpumem.builder import points
 from gpumem.course.names import names_in
-from gpumem.grader.cells import ADDED, BLANK, BORROWED, DEMO, SHOWN, is_test, plain, tags
+from gpumem.grader.cells import ADDED, BLANK, BORROWED, DEMO, SHOWN, grade_id, is_test, plain, tags
 from gpumem.grader.check_files import CHECK_CALL
 from gpumem.grader.intake import editions
 from gpumem.grader.intake.borrowing import with_borrowed
@@ -39,6 +40,14 @@ class Piece:
     def is_own_code(self) -> bool:
         return self.cell.kind == "code" and ADDED in self.tags
 
+    @property
+    def is_prose(self) -> bool:
+        """JupyterLab's new cells are code, so an answer in words is often typed into one."""
+        if not self.is_own_code:
+            return ADDED in self.tags
+        names = names_in(self.cell.source)
+        return DEMO not in self.tags and not (names.reads or names.binds)
+
 
 @dataclass(frozen=True)
 class Repaired:
@@ -51,7 +60,7 @@ class Template:
         """`full` has the locked cells' text, hidden tests included, by grade id."""
         self.release, self._full = release, full
         self._cells: list[NotebookNode] = release.cells
-        self._by_grade_id = {_grade_id(cell): i for i, cell in enumerate(self._cells)}
+        self._by_grade_id = {grade_id(cell): i for i, cell in enumerate(self._cells)}
         ids = {cell.get("id", ""): i for i, cell in enumerate(self._cells)}
         self._by_id = {id: i for id, i in ids.items() if id and not NUMBERED_ID.fullmatch(id)}
         self._by_grade_id.pop("", None)
@@ -59,6 +68,8 @@ class Template:
         for index, cell in enumerate(self._cells):
             self._by_text[plain(cell.source)].append(index)
         self._answers = [i for i, cell in enumerate(self._cells) if is_solution(cell)]
+        written = [i for i in self._answers if self._cells[i].cell_type == "markdown"]
+        self._questions = [i - 1 for i in written if i and _is_text(self._cells[i - 1])]
         headings = {i: plain(self._cells[i].source).partition("\n")[0] for i in self._answers}
         self._by_heading = {
             line: i
@@ -115,7 +126,7 @@ class Template:
         elif is_solution(cell):
             cell.metadata.tags = sorted({*tags(cell), BLANK})
         else:
-            cell.source = self._full.get(_grade_id(cell), cell.source)
+            cell.source = self._full.get(grade_id(cell), cell.source)
         return cell
 
     def _identify(self, cell: Cell, last: int) -> int | None:
@@ -134,13 +145,28 @@ class Template:
         for cell in cells:
             if BORROWED in cell.tags:
                 continue
-            index = self._identify(cell, last)
+            index, typed = self._typed_into_question(cell) or (self._identify(cell, last), "")
             # A second copy of a cell, pasted further down, stays where it was pasted.
             if index is not None and index not in seen:
                 seen.add(last := index)
-            if own_tags := self._tags(cell, None if index is None else self._cells[index]):
+            if typed:
+                pieces.append(Piece(Cell("markdown", typed), last, None, (ADDED,)))
+            elif own_tags := self._tags(cell, None if index is None else self._cells[index]):
                 pieces.append(Piece(cell, max(last, self._start), index, own_tags))
         return pieces, seen
+
+    def _typed_into_question(self, cell: Cell) -> tuple[int, str] | None:
+        """If it is the text above a written answer with more added: its place, and the rest."""
+        text = plain(cell.source)
+        if cell.kind == "code" or cell.grade_id or text in self._by_text:
+            return None
+        for index in self._questions:
+            # It may have been given points since the student got it.
+            question = plain(self._cells[index].source)
+            for asked in (question, points.unstated(question)):
+                if asked in text and not self._handed_out(text):
+                    return index, points.unstated(text.replace(asked, "")).strip()
+        return None
 
     def _tags(self, cell: Cell, original: NotebookNode | None) -> tuple[str, ...]:
         """How a cell of the hand-in goes into the repaired notebook: with no tags, not at all."""
@@ -151,7 +177,7 @@ class Template:
             # Only a starter keeps the cell's heading: a lesson's cell pasted here is an answer.
             is_starter = text.partition("\n")[0] in self._by_heading and self._handed_out(text)
             return () if is_starter else (ADDED,)
-        if original is not None and text == plain(self._full.get(_grade_id(original), "")):
+        if original is not None and text == plain(self._full.get(grade_id(original), "")):
             return ()
         if cell.kind != "code":
             is_lesson = original is not None or BUILT_ID.fullmatch(cell.id)
@@ -169,7 +195,8 @@ class Template:
         """Of the cells that say they are this answer, the last that Run All would reach."""
         claims = [piece for piece in pieces if piece.claims == index]
         if not claims and self._cells[index].cell_type == "markdown":
-            claims = [p for p in pieces if p.after == index - 1 and p.cell.kind == "markdown"]
+            near = [p for p in pieces if p.after in (index - 1, index) and p.is_prose]
+            claims = [piece for piece in near if piece.cell.kind != "code"] or near
         in_place = [piece for piece in claims if piece.claims == piece.after] or claims
         for piece in in_place[:-1]:
             piece.before_answer = True
@@ -219,9 +246,9 @@ def _new_cell(piece: Piece) -> NotebookNode:
     return cell
 
 
+def _is_text(cell: NotebookNode) -> bool:
+    return cell.cell_type == "markdown" and bool(plain(cell.source)) and not is_solution(cell)
+
+
 def _is_demonstration(cell: NotebookNode) -> bool:
-    return DEMO in tags(cell) and SHOWN not in tags(cell) and not _grade_id(cell)
-
-
-def _grade_id(cell: NotebookNode) -> str:
-    return cell.metadata.get("nbgrader", {}).get("grade_id", "")
+    return DEMO in tags(cell) and SHOWN not in tags(cell) and not grade_id(cell)

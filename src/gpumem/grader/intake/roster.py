@@ -14,7 +14,7 @@ from gpumem.grader.intake.identity import pair
 from gpumem.grader.intake.person import Person, plain, split_name
 from gpumem.grader.intake.spreadsheet import Table, readings
 
-__all__ = ["Person", "pair", "read_roster", "split_name"]
+__all__ = ["Person", "moodle_maximum", "pair", "read_roster", "split_name"]
 
 # Headings with case, accents and punctuation removed, the most trusted first.
 HEADINGS = {
@@ -36,13 +36,7 @@ NOT_PEOPLE = {"pointspossible", "studenttest", "teststudent", "total", "totals",
 
 
 def read_roster(path: Path, timezone: str = "UTC") -> list[Person]:
-    best: tuple[dict[str, int], int, Table] = ({}, 0, [])
-    for table in readings(path):
-        for line, row in enumerate(table[:30]):
-            columns = _columns(row)
-            if len(columns) > len(best[0]) and IDENTIFYING & set(columns):
-                best = (columns, line, table)
-    columns, start, table = best
+    columns, start, table = _find_headings(path)
     if not columns:
         raise UserError(
             f"{path} has no row of headings. Head its columns with at least one of: "
@@ -75,6 +69,27 @@ def read_roster(path: Path, timezone: str = "UTC") -> list[Person]:
     if not people:
         raise UserError(f"{path} lists no students under its headings.")
     return [person for _, person in people.values()]
+
+
+def moodle_maximum(path: Path) -> float | None:
+    """The assignment's maximum grade, if the roster is Moodle's worksheet and gives one."""
+    _, start, table = _find_headings(path)
+    for row in table[start + 1 :]:
+        text = dict(zip(map(plain, table[start]), row, strict=False)).get("maximumgrade", "")
+        if re.fullmatch(r"\d+([.,]\d+)?", text):
+            return float(text.replace(",", "."))
+    return None
+
+
+def _find_headings(path: Path) -> tuple[dict[str, int], int, Table]:
+    """The columns, the line of their headings, and the reading of the file that has most."""
+    best: tuple[dict[str, int], int, Table] = ({}, 0, [])
+    for table in readings(path):
+        for line, row in enumerate(table[:30]):
+            columns = _columns(row)
+            if len(columns) > len(best[0]) and IDENTIFYING & set(columns):
+                best = (columns, line, table)
+    return best
 
 
 def _columns(row: list[str]) -> dict[str, int]:

@@ -3,11 +3,10 @@
 import csv
 import io
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gpumem.errors import UserError
 from gpumem.files import write_whole
 from gpumem.grader.intake.person import Person
 from gpumem.grader.reports.rows import Row, number
@@ -15,7 +14,7 @@ from gpumem.grader.reports.rows import Row, number
 Marks = dict[Person, list[float | None]]
 MOODLE_DETAILS = ("username", "number", "email")
 WORKSHEET = "moodle-worksheet.csv"
-IMPORTS = ("moodle.csv", WORKSHEET, "canvas.csv", "blackboard.csv", "brightspace.csv")
+NAMES = ("grades.csv", "moodle.csv", WORKSHEET, "canvas.csv", "blackboard.csv", "brightspace.csv")
 
 
 def _cell(value: object) -> str:
@@ -100,21 +99,17 @@ def moodle(rows: list[Row]) -> str:
 def moodle_worksheet(rows: list[Row]) -> str:
     """For an assignment's "Upload grading worksheet", which needs no roster.
 
-    Moodle skips a row if its own grade is newer than the last column, or if that is empty.
+    Moodle skips a row if its own grade is newer than the last column, or if that is empty. It
+    also skips a grade above the maximum, which extra credit can give.
     """
     possible, scores = _possible(rows), _marks(rows)
     now = f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC"
     headings = ("Identifier", "Full name", "Grade", "Maximum Grade", "Last modified (grade)")
+    most = sum(possible.values())
+    totals = {person: _total(earned) for person, earned in scores.items() if person.moodle_id}
     lines = [
-        (
-            f"Participant {person.moodle_id}",
-            person.name,
-            _total(earned),
-            sum(possible.values()),
-            now,
-        )
-        for person, earned in scores.items()
-        if person.moodle_id
+        (f"Participant {person.moodle_id}", person.name, total and min(total, most), most, now)
+        for person, total in totals.items()
     ]
     return _csv([headings, *lines])
 
@@ -152,30 +147,38 @@ def brightspace(rows: list[Row]) -> str:
     return _csv([("OrgDefinedId", "Username", *items, "End-of-Line Indicator"), *lines])
 
 
-def remove_imports(root: Path) -> None:
-    """So that no file of an earlier run can be imported by mistake."""
-    for name in IMPORTS:
-        try:
-            (root / name).unlink(missing_ok=True)
-        except PermissionError as error:
-            raise UserError(
-                f"{root / name} cannot be removed. Is it open in another program?"
-            ) from error
-
-
 def write_all(
-    root: Path, rows: list[Row], handed_in: set[str], wanted: frozenset[str]
+    root: Path,
+    rows: list[Row],
+    handed_in: set[str],
+    wanted: frozenset[str],
+    moodle_maximum: float | None = None,
 ) -> list[str]:
     """Returns what to know before importing any of the files."""
-    remove_imports(root)
     write_whole(root / "grades.csv", grades(rows))
     exported = [row for row in rows if not wanted or row.assignment in wanted]
     for platform in (moodle, canvas, blackboard, brightspace):
         write_whole(root / f"{platform.__name__}.csv", platform(exported))
     current = [row for row in rows if row.assignment in handed_in and row.person.moodle_id]
-    if current:
-        write_whole(root / WORKSHEET, moodle_worksheet(current))
-    return _cautions(exported)
+    if not current:
+        return _cautions(exported)
+    write_whole(root / WORKSHEET, moodle_worksheet(current))
+    return [*_about_worksheet(current, moodle_maximum), *_cautions(exported)]
+
+
+def _about_worksheet(rows: list[Row], moodle_maximum: float | None) -> Iterator[str]:
+    possible = _possible(rows)
+    most = sum(possible.values())
+    yield f"{WORKSHEET} gives {' + '.join(possible)}, out of {number(most)}."
+    if moodle_maximum not in (None, most):
+        yield (
+            f"Moodle's assignment is out of {moodle_maximum:g}. Before you upload, change its "
+            "maximum, or name its episodes with --episode."
+        )
+    totals = {person.id: _total(earned) or 0 for person, earned in _marks(rows).items()}
+    if above := [id for id, total in totals.items() if total > most]:
+        cut = f"Moodle skips a grade above the maximum, so these get {number(most)}"
+        yield f"{cut}: {', '.join(above)}"
 
 
 def _cautions(rows: list[Row]) -> list[str]:

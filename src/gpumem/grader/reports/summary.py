@@ -11,6 +11,7 @@ from urllib.parse import quote
 
 from nbgrader.api import Gradebook
 
+from gpumem.errors import UserError
 from gpumem.files import write_whole
 from gpumem.findings.kinds import RULES
 from gpumem.grader import enrolment
@@ -23,6 +24,7 @@ from gpumem.grader.reports.review import Slip, Trouble, ranked, troubles
 from gpumem.grader.reports.rows import Row, read_rows
 
 EPISODE_OF = {rule.kind: rule.episode for rule in RULES} | {"block-too-small": "02-allocation"}
+PAGE = "report.html"
 BINS = 10
 TO_GO_OVER = 5
 MOST_DECISIONS_PRINTED = 10
@@ -113,12 +115,24 @@ def _sparse(by_assignment: dict[str, list[Row]], handed_in: set[str]) -> list[st
     ]
 
 
+def remove_reports(root: Path) -> None:
+    """So that none of an earlier run passes for that of a run that fails or is killed."""
+    for name in (*sheets.NAMES, PAGE):
+        try:
+            (root / name).unlink(missing_ok=True)
+        except PermissionError as error:
+            raise UserError(
+                f"{root / name} cannot be removed. Is it open in another program?"
+            ) from error
+
+
 def write_reports(
     course: Course,
     gradebook: Gradebook,
     handed_in: set[str],
     wanted: frozenset[str],
     notices: Sequence[str] = (),
+    moodle_maximum: float | None = None,
 ) -> list[str]:
     """`handed_in` names the assignments of this run, which make up one assignment in Moodle.
 
@@ -126,7 +140,7 @@ def write_reports(
     class for the instructor to settle.
     """
     rows, root = read_rows(course.root, gradebook), course.root
-    before_importing = sheets.write_all(root, rows, handed_in, wanted)
+    before_importing = sheets.write_all(root, rows, handed_in, wanted, moodle_maximum)
     by_assignment, by_student = defaultdict(list), defaultdict(list)
     for row in rows:
         by_assignment[row.assignment].append(row)
@@ -150,7 +164,7 @@ def write_reports(
         link=link,
         taught_in=partial(_taught_in, course),
     )
-    write_whole(root / "report.html", page)
+    write_whole(root / PAGE, page)
     statuses = Counter(row.entry.status for row in rows)
     counts = ", ".join(f"{count} {status}" for status, count in statuses.most_common())
     lines = [f"{len(by_student)} student(s) in {len(by_assignment)} episode(s): {counts}."]
