@@ -62,6 +62,8 @@ class LastValue(DisplayHook):
 
 
 class Kernel(InteractiveShell):
+    # A search of the student's variables stops at IPython's objects, so this must pass for one.
+    __module__ = InteractiveShell.__module__
     displayhook_class = LastValue
 
     def init_display_pub(self):

@@ -19,7 +19,10 @@ _REAL = types.Integer | types.Float | types.Boolean
 def extreme(builder: Any, name: str, kind: types.Type, first: Any, second: Any) -> Any:
     """The "max" or "min" of two values. A GPU's passes over a NaN."""
     if isinstance(kind, types.Float):
-        return builder.intrinsic(f"{name}imumnum", first, second)
+        # LLVM's maximumnum says just this, but keeps the NaN on some processors with AVX-512.
+        first = builder.select(builder.fcmp_unordered("uno", first, first), second, first)
+        second = builder.select(builder.fcmp_unordered("uno", second, second), first, second)
+        return builder.intrinsic(f"{name}imum", first, second)
     return builder.intrinsic(("s" if getattr(kind, "signed", False) else "u") + name, first, second)
 
 
