@@ -11,7 +11,8 @@ from gpumem.bandwidth.stored import read_result
 from gpumem.timing.card import chip_of, load_card
 from gpumem.timing.fit import fit_kernels
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
+ROOT = Path(__file__).parents[2]
+BENCHMARKS = ROOT / "benchmarks"
 PLOTS = ["copies", "end-to-end", "ladder-add", "ladder-scale", "sweep"]
 shipped = pytest.mark.parametrize("name", ["h100", "h200"])
 
@@ -29,11 +30,15 @@ def test_no_launch_of_a_draw_is_left_out_of_its_recording(model_error):
 
 
 @pytest.mark.slow
-def test_the_model_holds_on_the_development_launches(model_error):
-    ((card, launches),) = model_error["recorded"]("development")
+def test_the_model_holds_to_its_published_error_on_the_held_out_launches(model_error):
+    ((card, launches),) = model_error["recorded"]("held-out")
     errors = np.array([error for _, error in model_error["errors"](card, launches)])
-    assert np.median(errors) <= 0.05
-    assert np.mean(errors <= 0.15) >= 0.9
+    median, within = np.median(errors), np.mean(errors <= 0.15)
+    assert median <= 0.035 and within >= 0.93
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "bandwidth.md").read_text(encoding="utf-8")
+    assert f"median error {median:.1%}; {within:.0%} within 15%" in readme
+    assert f"| {errors.size:,} | {median:.1%} | {within:.0%} | {errors.max():.0%} |" in manual
 
 
 @pytest.mark.slow
