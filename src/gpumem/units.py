@@ -6,6 +6,11 @@ def figures(value: float) -> str:
     return f"{value:,.0f}" if value >= 9.95 else f"{value:.2g}"
 
 
+def number(value: float) -> str:
+    """To four places, with no trailing zeros, as marks are written."""
+    return f"{round(value, 4):.10g}"
+
+
 def duration(seconds: float) -> str:
     for unit, size in (("s", 1), ("ms", 1e-3)):
         if seconds >= size * 0.9995:

@@ -7,9 +7,9 @@ from pathlib import Path
 from gpumem.grader.attempts import Arrival, Attempt, contenders
 from gpumem.grader.hand_marks import HandMarks, answers_in
 from gpumem.grader.history import History
-from gpumem.grader.reports.rows import number
 from gpumem.grader.scoring import Scored
 from gpumem.grader.submitted import TIMESTAMP
+from gpumem.units import number
 
 CLOCK_STOP = (
     "A cell was stopped by the clock, which a busy machine can cause. Grade again: "

@@ -12,7 +12,7 @@ from nbgrader.api import Comment, Grade
 from nbgrader.utils import is_grade, is_solution, is_task
 
 from gpumem.grader import storage
-from gpumem.grader.reports.rows import number
+from gpumem.units import number
 
 Answers = dict[str, str]
 """For each cell that can be marked or commented on, a digest of the answer that it is about."""

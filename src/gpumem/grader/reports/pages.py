@@ -9,8 +9,8 @@ from markupsafe import Markup
 
 from gpumem.checks.result import message_html
 from gpumem.course import location
-from gpumem.grader.reports.rows import number
 from gpumem.grader.sanitising import markdown_html
+from gpumem.units import number
 
 
 @cache

@@ -79,7 +79,3 @@ def _autograded(submission: SubmittedAssignment) -> Entry:
         )
     note = "nbgrader autograde found no notebook of the right name, or failed. Try `gpumem grade`."
     return Entry(NOT_GRADED, notes=[note])
-
-
-def number(value: float) -> str:
-    return f"{round(value, 4):.10g}"

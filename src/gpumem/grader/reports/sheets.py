@@ -9,7 +9,8 @@ from pathlib import Path
 
 from gpumem.files import write_whole
 from gpumem.grader.intake.person import Person
-from gpumem.grader.reports.rows import Row, number
+from gpumem.grader.reports.rows import Row
+from gpumem.units import number
 
 Marks = dict[Person, list[float | None]]
 MOODLE_DETAILS = ("username", "number", "email")

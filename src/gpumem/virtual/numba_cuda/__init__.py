@@ -8,6 +8,7 @@ from gpumem.virtual.kernel.names import DEVICE_NAMES
 from gpumem.virtual.left_out import LeftOut, recorded_api
 from gpumem.virtual.numba_cuda.api import *
 from gpumem.virtual.numba_cuda.args import In, InOut, Out
+from gpumem.virtual.numba_cuda.assignment import assign as _assign
 from gpumem.virtual.numba_cuda.cudadrv import devicearray, devices, driver
 from gpumem.virtual.numba_cuda.cudadrv.devices import *
 from gpumem.virtual.numba_cuda.cudadrv.driver import MemoryPointer, event_elapsed_time
@@ -20,6 +21,7 @@ _NUMBAS_OWN = ("config", "core", "extending", "literal_unroll", "types")
 
 implementation = "gpumem"
 globals().update(DEVICE_NAMES)
+devicearray.DeviceNDArray._assign = _assign
 
 
 def __getattr__(name: str) -> Any:

@@ -2,16 +2,18 @@
 
 from typing import Any
 
-from gpumem.virtual import numba_cuda as cuda
+from gpumem.virtual.kernel.names import DEVICE_NAMES
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceNDArray
+from gpumem.virtual.numba_cuda.decorators import jit
 
 _AXES = 3
+grid: Any = DEVICE_NAMES["grid"]
 
 
-@cuda.jit
+@jit
 def assign_elements(target: Any, source: Any) -> None:
     rows, columns = target.shape[1], target.shape[2]
-    i = cuda.grid(1)
+    i = grid(1)
     if i < target.size:
         plane, row, column = i // (rows * columns), i // columns % rows, i % columns
         target[plane, row, column] = source[plane, row, column]

@@ -2,8 +2,8 @@
 
 import copy
 import ctypes
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -134,7 +134,7 @@ class _OnDevice(DeviceNDArrayBase):
             return
         if source is None:
             source = new_copy("setitem", np.array(value, part.dtype, order="C"), part.stream)
-        _assign(part, source)
+        part._assign(source)
         if not part.stream:
             driver.Stream(0).synchronize()
 
@@ -159,6 +159,9 @@ class DeviceRecord(_OnDevice):
 
 class DeviceNDArray(_OnDevice):
     """An array in device memory. Slices and reshapes are views of the same memory."""
+
+    _assign: ClassVar[Callable[["DeviceNDArray", DeviceNDArrayBase], None]]
+    """Queues `self[...] = source`. The package supplies it: it is a kernel, which needs arrays."""
 
     def is_c_contiguous(self) -> bool:
         return layout.of(self).is_packed("C")
@@ -226,7 +229,7 @@ class DeviceNDArray(_OnDevice):
         result = new_array(
             "transpose", layout.requested(self.shape[::-1], None, self.dtype), self.stream
         )
-        _assign(result, self._view(Layout(self.shape[::-1], self.strides[::-1], self.dtype)))
+        result._assign(self._view(Layout(self.shape[::-1], self.strides[::-1], self.dtype)))
         return result
 
     def _part(self, item: Any, stream: Any) -> "DeviceNDArray":
@@ -318,12 +321,6 @@ def _check_compatible(first: Layout, second: Layout) -> None:
         raise ValueError(f"incompatible shape: {first.shape} vs. {second.shape}")
     if first.size and first.squeezed().strides != second.squeezed().strides:
         raise ValueError(f"incompatible strides: {first.strides} vs. {second.strides}")
-
-
-def _assign(target: DeviceNDArray, source: DeviceNDArrayBase) -> None:
-    from gpumem.virtual.numba_cuda.assignment import assign
-
-    assign(target, source)
 
 
 __getattr__ = other_members(__name__)
