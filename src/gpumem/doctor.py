@@ -35,14 +35,14 @@ assert a.copy_to_host().sum() == 64 * 63, "the kernel gave a wrong result"
 """
 
 
-class Result(NamedTuple):
+class Diagnosis(NamedTuple):
     verdict: Literal["ok", "note", "problem"]
     """A note does not stop the course; a problem does."""
     finding: str
     remedy: str = ""
 
 
-def packages() -> Result:
+def packages() -> Diagnosis:
     from packaging.requirements import Requirement
 
     wrong = []
@@ -59,39 +59,39 @@ def packages() -> Result:
     if wrong:
         wanted = " ".join(f'"{requirement}"' for _, requirement in wrong)
         remedy = f'Run: "{sys.executable}" -m pip install {wanted}'
-        return Result("problem", "; ".join(cause for cause, _ in wrong), remedy)
+        return Diagnosis("problem", "; ".join(cause for cause, _ in wrong), remedy)
     main = ("gpumem", "numba", "numpy", "jupyterlab", "nbgrader")
-    return Result("ok", ", ".join(f"{name} {metadata.version(name)}" for name in main))
+    return Diagnosis("ok", ", ".join(f"{name} {metadata.version(name)}" for name in main))
 
 
-def memory() -> Result:
+def memory() -> Diagnosis:
 
     free = host_memory().available
     finding = f"{free / GB:.1f} GB free, {os.cpu_count()} cores"
     if free < LEAST_BYTES:
-        return Result("problem", finding, "The course needs 1 GB free. Close other programs.")
+        return Diagnosis("problem", finding, "The course needs 1 GB free. Close other programs.")
     if free < FULL_LAB_BYTES:
         remedy = "Episode 06 will shrink its arrays. Close other programs to free 3.5 GB."
-        return Result("note", finding, remedy)
-    return Result("ok", finding)
+        return Diagnosis("note", finding, remedy)
+    return Diagnosis("ok", finding)
 
 
-def jupyter_kernel() -> Result:
+def jupyter_kernel() -> Diagnosis:
     from jupyter_client.kernelspec import KernelSpecManager
 
     command = KernelSpecManager().get_kernel_spec("python3").argv[0]
     # Jupyter starts a bare "python" as the interpreter that it runs in itself.
     bare = command in ("python", "python3", "python{}.{}".format(*sys.version_info))
     if bare or _folder(shutil.which(command) or command) == _folder(sys.executable):
-        return Result("ok", "the python3 kernel is this Python")
-    return Result(
+        return Diagnosis("ok", "the python3 kernel is this Python")
+    return Diagnosis(
         "problem",
         f"Jupyter's python3 kernel runs {command}, not this Python",
         f'Run: "{sys.executable}" -m ipykernel install --sys-prefix',
     )
 
 
-def real_gpu() -> Result:
+def real_gpu() -> Diagnosis:
     obstacle = presence.obstacle()
     if obstacle is None:
         return _trial("real")
@@ -99,29 +99,29 @@ def real_gpu() -> Result:
     if os.environ.get("GPUMEM_GPU") == "real":
         verdict = "problem"
     elif not obstacle.gpu_present:
-        return Result("ok", f"{obstacle.cause}, so the course uses the virtual GPU")
-    return Result(verdict, f"not usable: {obstacle.cause}", obstacle.remedy)
+        return Diagnosis("ok", f"{obstacle.cause}, so the course uses the virtual GPU")
+    return Diagnosis(verdict, f"not usable: {obstacle.cause}", obstacle.remedy)
 
 
-def virtual_gpu() -> Result:
+def virtual_gpu() -> Diagnosis:
     return _trial("virtual")
 
 
-def compilers() -> Result:
+def compilers() -> Diagnosis:
     if shutil.which("nvcc"):
-        return Result("ok", "nvcc is here, for the C++ programs")
-    return Result("ok", "no nvcc; only the optional C++ programs need it")
+        return Diagnosis("ok", "nvcc is here, for the C++ programs")
+    return Diagnosis("ok", "no nvcc; only the optional C++ programs need it")
 
 
-def grading_sandbox() -> Result:
+def grading_sandbox() -> Diagnosis:
     from gpumem.grader.running import sandbox
 
     if warning := sandbox.warning():
-        return Result("note", "none; only `gpumem grade` needs one", warning)
-    return Result("ok", "bubblewrap confines the hand-ins that `gpumem grade` runs")
+        return Diagnosis("note", "none; only `gpumem grade` needs one", warning)
+    return Diagnosis("ok", "bubblewrap confines the hand-ins that `gpumem grade` runs")
 
 
-EXAMINATIONS: dict[str, Callable[[], Result]] = {
+EXAMINATIONS: dict[str, Callable[[], Diagnosis]] = {
     "Packages": packages,
     "Memory": memory,
     "Jupyter": jupyter_kernel,
@@ -132,15 +132,15 @@ EXAMINATIONS: dict[str, Callable[[], Result]] = {
 }
 
 
-def examine() -> Iterator[tuple[str, Result]]:
+def examine() -> Iterator[tuple[str, Diagnosis]]:
     system = f"{platform.python_version()} on {platform.system()} {platform.machine()}"
-    yield "Python", Result("ok", f"{system}, {sys.executable}")
+    yield "Python", Diagnosis("ok", f"{system}, {sys.executable}")
     for subject, examination in EXAMINATIONS.items():
         try:
             yield subject, examination()
         except Exception as error:
             cause = f"could not be examined ({type(error).__name__}: {error})"
-            yield subject, Result("problem", cause, "Mend the problems above, or install again.")
+            yield subject, Diagnosis("problem", cause, "Mend the problems above, or install again.")
 
 
 def _folder(program: str) -> Path:
@@ -148,7 +148,7 @@ def _folder(program: str) -> Path:
     return Path(program).parent.resolve()
 
 
-def _trial(gpu: str) -> Result:
+def _trial(gpu: str) -> Diagnosis:
     with tempfile.TemporaryDirectory() as folder:
         script = Path(folder, "trial.py")
         script.write_text(TRIAL, encoding="utf-8")
@@ -160,6 +160,6 @@ def _trial(gpu: str) -> Result:
         )
     lines = ran.stderr.strip().splitlines() or [f"exit status {ran.returncode}"]
     if ran.returncode == 0:
-        return Result("ok", f"a kernel ran on the {lines[0].removeprefix('gpumem: ')}")
+        return Diagnosis("ok", f"a kernel ran on the {lines[0].removeprefix('gpumem: ')}")
     remedy = "Set GPUMEM_GPU=virtual to go on without the card." * (gpu == "real")
-    return Result("problem", f"a kernel failed: {lines[-1]}", remedy or "Mend the cause named.")
+    return Diagnosis("problem", f"a kernel failed: {lines[-1]}", remedy or "Mend the cause named.")

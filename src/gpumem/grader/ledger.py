@@ -7,7 +7,7 @@ from typing import Any
 from gpumem.grader import storage
 from gpumem.grader.course import STATE
 from gpumem.grader.intake.roster import Person
-from gpumem.grader.running.job import Run
+from gpumem.grader.running.job import JobRun
 
 GRADED, MISSING, NOT_GRADED = "graded", "missing", "not-graded"
 
@@ -51,11 +51,11 @@ class Ledger:
     def assignments(self) -> set[str]:
         return {path.stem for path in self._root.glob("students/*/*.json")}
 
-    def run(self, student: str, assignment: str, digest: str) -> Run | None:
+    def run(self, student: str, assignment: str, digest: str) -> JobRun | None:
         document = storage.load(self._run_path(student, assignment, digest))
-        return Run(**document) if document else None
+        return JobRun(**document) if document else None
 
-    def set_run(self, student: str, assignment: str, digest: str, run: Run) -> None:
+    def set_run(self, student: str, assignment: str, digest: str, run: JobRun) -> None:
         storage.save(self._run_path(student, assignment, digest), vars(run))
 
     def keep_runs(self, student: str, assignment: str, digests: list[str]) -> None:

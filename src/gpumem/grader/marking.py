@@ -21,7 +21,7 @@ from gpumem.grader.ledger import NOT_GRADED, Entry, Ledger
 from gpumem.grader.mirroring import Original
 from gpumem.grader.preparing import Assignments
 from gpumem.grader.recording import Case, Contender, Recorder
-from gpumem.grader.running.job import Job, Run
+from gpumem.grader.running.job import Job, JobRun
 from gpumem.grader.running.pools import Outcome, Pool
 
 
@@ -155,7 +155,7 @@ class Marking:
             self._ledger.set_entry(history.student, history.assignment, entry)
         return True
 
-    def _keep(self, case: Case, digest: str, run: Run) -> None:
+    def _keep(self, case: Case, digest: str, run: JobRun) -> None:
         self.tally.ran += 1
         self.tally.unprotected |= {run.unprotected} - {""}
         case.runs[digest] = run

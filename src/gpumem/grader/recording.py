@@ -18,7 +18,7 @@ from gpumem.grader.history import History
 from gpumem.grader.ledger import Ledger
 from gpumem.grader.preparing import Prepared
 from gpumem.grader.reports.feedback import feedback_page
-from gpumem.grader.running.job import Job, Run
+from gpumem.grader.running.job import Job, JobRun
 from gpumem.grader.running.pools import Pool
 from gpumem.grader.scoring import Resources, Scored, Scorer, Stages, choose
 from gpumem.grader.suspects import Suspects
@@ -44,7 +44,7 @@ class Case:
     history: History
     prepared: Prepared
     contenders: list[Contender] = field(default_factory=list)
-    runs: dict[str, Run] = field(default_factory=dict)
+    runs: dict[str, JobRun] = field(default_factory=dict)
     """By the job's digest."""
     notes: list[str] = field(default_factory=list)
     to_decide: list[str] = field(default_factory=list)

@@ -18,7 +18,7 @@ from gpumem.trace.outcome import Outcome
 from gpumem.virtual.memory import FIRST_ADDRESS, SPAN, AddressSpace, Allocation
 from gpumem.virtual.status import Failure
 from gpumem.virtual.strangers import refuse_stranger
-from gpumem.virtual.streams import Event, Queue, Stream
+from gpumem.virtual.streams import CudaEvent, Queue, Stream
 
 DROPPED_BLOCKS, DROPPED_BYTES = 256, 512 << 20
 _HANDLE_BITS = 28
@@ -60,7 +60,7 @@ class Device:
             refuse_stranger("This stream")
         return self.queue.stream(handle)
 
-    def event(self, handle: int) -> Event:
+    def event(self, handle: int) -> CudaEvent:
         if (other := self._other((handle >> _HANDLE_BITS) - 1)) and handle in other.queue.events:
             refuse_stranger("This event")
         return self.queue.event(handle)

@@ -53,7 +53,7 @@ class Stream:
 
 
 @dataclass(slots=True, eq=False)
-class Event:
+class CudaEvent:
     handle: int
     timing: bool = True
     marks: list[Operation] = field(default_factory=list)
@@ -78,7 +78,7 @@ class Queue:
     def destroy_handles(self) -> None:
         default = Stream(DEFAULT)
         self.streams = {DEFAULT: default, LEGACY: default, PER_THREAD: Stream(PER_THREAD)}
-        self.events: dict[int, Event] = {}
+        self.events: dict[int, CudaEvent] = {}
         self._order: StreamOrder[Operation] = StreamOrder()
 
     def create_stream(self, blocking: bool = True, priority: int = 0) -> Stream:
@@ -87,8 +87,8 @@ class Queue:
         self._order.create(stream.handle, blocking)
         return stream
 
-    def create_event(self, timing: bool = True) -> Event:
-        event = Event(next(self._handles), timing)
+    def create_event(self, timing: bool = True) -> CudaEvent:
+        event = CudaEvent(next(self._handles), timing)
         self.events[event.handle] = event
         return event
 
@@ -97,7 +97,7 @@ class Queue:
             raise Failure(INVALID_HANDLE)
         return self.streams[handle]
 
-    def event(self, handle: int) -> Event:
+    def event(self, handle: int) -> CudaEvent:
         if handle not in self.events:
             raise Failure(INVALID_HANDLE)
         return self.events[handle]
@@ -118,15 +118,15 @@ class Queue:
             self.wait([overdue])
         return operation
 
-    def record(self, event: Event, stream: Stream) -> None:
+    def record(self, event: CudaEvent, stream: Stream) -> None:
         event.marks = [self.issue(stream, Operation())]
 
-    def wait_for_event(self, stream: Stream, event: Event) -> None:
+    def wait_for_event(self, stream: Stream, event: CudaEvent) -> None:
         if event.marks:
             ahead = [*event.marks, *self._order.ahead_of_wait(stream.handle)]
             self._append(stream, Operation(after=ahead), CALL_SECONDS)
 
-    def milliseconds(self, start: Event, end: Event) -> float:
+    def milliseconds(self, start: CudaEvent, end: CudaEvent) -> float:
         if not all(event.timing and event.marks for event in (start, end)):
             raise Failure(INVALID_HANDLE)
         if not self.poll([*start.marks, *end.marks]):

@@ -11,7 +11,7 @@ from gpumem.errors import UserError
 from gpumem.files import write_whole
 from gpumem.workshop import locating, progress, type_along, work
 from gpumem.workshop.ledger import START_PAGE, Ledger
-from gpumem.workshop.work import Work
+from gpumem.workshop.work import EpisodeWork
 
 WELCOME = """\
 # GPU memory, by hand
@@ -42,7 +42,7 @@ def handed_out(name: str, typing_along: bool) -> NotebookNode:
     return notebooks.links_beside(notebooks.student_notebook(name))
 
 
-def prepare(folder: Path, typing_along: bool = False) -> tuple[Ledger, list[Work]]:
+def prepare(folder: Path, typing_along: bool = False) -> tuple[Ledger, list[EpisodeWork]]:
     """Make the folder or bring it up to date. Also gives the work that goes by another name."""
     ledger = Ledger(folder)
     if (around := locating.enclosing(folder)) and around != folder.resolve():

@@ -7,7 +7,7 @@ from urllib.parse import quote
 from gpumem.checks import catalogue, weights
 from gpumem.course import episode, manifest
 from gpumem.workshop import locating, remembered, work
-from gpumem.workshop.work import Work
+from gpumem.workshop.work import EpisodeWork
 
 
 def progress() -> None:
@@ -36,7 +36,7 @@ def table(folder: Path) -> str:
     return "\n".join(rows)
 
 
-def _standing(folder: Path, entry: manifest.Entry, own: Work | None) -> tuple[float, str]:
+def _standing(folder: Path, entry: manifest.Entry, own: EpisodeWork | None) -> tuple[float, str]:
     if own is None:
         return 0, f"missing: {command('lab', folder)} brings it back"
     try:

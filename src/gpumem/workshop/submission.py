@@ -20,7 +20,7 @@ from gpumem.grader.intake.choice import MODULE_NAME
 from gpumem.grader.planning import cells_to_run
 from gpumem.grader.results import read_result
 from gpumem.workshop import work
-from gpumem.workshop.work import Work
+from gpumem.workshop.work import EpisodeWork
 
 CELL_SECONDS = 120
 
@@ -92,7 +92,7 @@ def _run(notebook: NotebookNode, folder: Path, cell_seconds: int) -> Iterator[st
             yield f"The cell that starts `{start}` raises {error_text(error)[:200]}"
 
 
-def files_of(found: Iterable[Work]) -> list[Path]:
+def files_of(found: Iterable[EpisodeWork]) -> list[Path]:
     """Each episode's notebook, and the modules beside one with work, which it may import."""
     paths = []
     for version in (own.chosen for own in found):

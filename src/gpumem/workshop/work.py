@@ -51,7 +51,7 @@ class Version:
 
 
 @dataclass(frozen=True)
-class Work:
+class EpisodeWork:
     """The version of an episode that counts, and those passed over."""
 
     episode: str
@@ -86,7 +86,7 @@ class Work:
         return f"{state}, saved {datetime.fromtimestamp(version.saved):%d %b %H:%M}"
 
 
-def find(folder: Path) -> dict[str, Work]:
+def find(folder: Path) -> dict[str, EpisodeWork]:
     """The work on each episode that the folder holds, in the course's order."""
     versions = defaultdict(list)
     # Beside an exam, the student's course folder is no part of what they hand in.
@@ -97,7 +97,9 @@ def find(folder: Path) -> dict[str, Work]:
     for episode in dict.fromkeys([*manifest.load().names, *sorted(versions)]):
         if own := versions.get(episode):
             chosen = _choose(own, folder / f"{episode}.ipynb")
-            found[episode] = Work(episode, folder, chosen, [v for v in own if v is not chosen])
+            found[episode] = EpisodeWork(
+                episode, folder, chosen, [v for v in own if v is not chosen]
+            )
     return found
 
 

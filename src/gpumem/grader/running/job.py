@@ -60,7 +60,7 @@ class Job:
 
 
 @dataclass
-class Run:
+class JobRun:
     outputs: list[list[Output]]
     """For each step, in nbformat's form."""
     unprotected: str = ""

@@ -10,11 +10,11 @@ from typing import TypeVar
 
 from gpumem.errors import UserError
 from gpumem.grader.running import sandbox
-from gpumem.grader.running.job import Job, Run
+from gpumem.grader.running.job import Job, JobRun
 from gpumem.grader.running.runner import Runner
 
 Label = TypeVar("Label")
-Outcome = Run | BaseException | None
+Outcome = JobRun | BaseException | None
 CONNECT_SECONDS = 20
 
 _thread = threading.local()
@@ -32,13 +32,13 @@ def _own_runner(job: Job, runners: "queue.SimpleQueue[Runner] | None") -> Runner
     return _thread.runner
 
 
-def run_job(job: Job, runners: "queue.SimpleQueue[Runner] | None" = None) -> Run:
+def run_job(job: Job, runners: "queue.SimpleQueue[Runner] | None" = None) -> JobRun:
     return _own_runner(job, runners).run(job)
 
 
 @dataclass
 class Pool:
-    submit: Callable[[Job], Future[Run]]
+    submit: Callable[[Job], Future[JobRun]]
     width: Callable[[], int]
     warnings: list[str]
     """For each kind of machine in it that has no sandbox: why, and what to do."""
@@ -48,7 +48,7 @@ class Pool:
     def run(self, jobs: Iterable[tuple[Label, Job | None]]) -> Iterator[tuple[Label, Outcome]]:
         """Results as they finish. Only a few jobs are held at a time, so that memory stays flat.
         A label with no job comes straight back."""
-        running: dict[Future[Run], Label] = {}
+        running: dict[Future[JobRun], Label] = {}
 
         def finished() -> Iterator[tuple[Label, Outcome]]:
             for future in wait(running, return_when=FIRST_COMPLETED).done:

@@ -9,7 +9,7 @@ from typing import Any
 from gpumem.errors import UserError
 from gpumem.grader.running import sandbox
 from gpumem.grader.running.connection import Connection, Stopped
-from gpumem.grader.running.job import STOPPED, Job, Output, Run, Step, installation
+from gpumem.grader.running.job import STOPPED, Job, JobRun, Output, Step, installation
 from gpumem.grader.running.launchers import START_SECONDS, ForkingLauncher, Launcher
 
 
@@ -23,7 +23,7 @@ class Runner:
         self._unprotected = sandbox.obstacle() or ("" if forks else "there is no warm server")
         self._cancelled = False
 
-    def run(self, job: Job) -> Run:
+    def run(self, job: Job) -> JobRun:
         if job.installation != installation():
             raise UserError("A worker has another version of gpumem. Install the same on all.")
         files = _encode(job.student_files | job.course_files)
@@ -52,7 +52,7 @@ class Runner:
             if index in stopped or index not in outputs:
                 outputs[index] = [_stop_output(stopped.setdefault(index, unreached))]
         ordered = [outputs[index] for index in range(len(job.steps))]
-        return Run(ordered, self._unprotected, by_clock)
+        return JobRun(ordered, self._unprotected, by_clock)
 
     def cancel(self) -> None:
         """Makes a run in another thread end now, with an exception."""

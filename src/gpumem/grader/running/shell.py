@@ -22,7 +22,7 @@ KEPT_TEXT = 20_000
 MOST_INPUTS = 100
 
 
-class Stream(io.TextIOBase):
+class OutputStream(io.TextIOBase):
     encoding = "utf-8"
 
     def __init__(self, shell: "Shell", name: str) -> None:
@@ -171,6 +171,6 @@ class Shell(InteractiveShell):
         else:
             code = self.transform_cell(source)
             self.own_cells.add(self.compile.get_code_name(source, code, self.execution_count))
-        sys.stdout, sys.stderr = Stream(self, "stdout"), Stream(self, "stderr")
+        sys.stdout, sys.stderr = OutputStream(self, "stdout"), OutputStream(self, "stderr")
         self.run_cell(source, store_history=True)
         return self.outputs

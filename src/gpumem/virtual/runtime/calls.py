@@ -10,7 +10,7 @@ from gpumem.virtual.device import Device, current
 from gpumem.virtual.runtime.types import cudaError_t
 from gpumem.virtual.status import NOT_READY, Failure
 from gpumem.virtual.strangers import refuse_from_card
-from gpumem.virtual.streams import PER_THREAD, Event, Stream
+from gpumem.virtual.streams import PER_THREAD, CudaEvent, Stream
 
 Result = tuple[Any, ...]
 
@@ -94,7 +94,7 @@ def stream_of(value: Any) -> Stream:
     return working().stream(handle)
 
 
-def event_of(value: Any) -> Event:
+def event_of(value: Any) -> CudaEvent:
     refuse_from_card(value, "This event")
     handle = size_t(0 if value is None else value)
     return working().event(handle)
