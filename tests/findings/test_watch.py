@@ -1,17 +1,14 @@
-"""Watching host code changes nothing that the program can notice, and is undone afterwards."""
+"""Watching host code changes nothing that the program can notice."""
 
 import ctypes
 import pickle
 import sys
 import time
-import timeit
 
 import pytest
 
-from gpumem import watch
-from gpumem.record.calls import Recorder
+from gpumem import session, watch
 from gpumem.trace.events import Allocate
-from gpumem.trace.log import Trace
 from gpumem.trace.observed import ClockRead, HostAccess
 
 IN_FLIGHT = """
@@ -22,36 +19,17 @@ IN_FLIGHT = """
 """
 
 
-def replaced():
-    from_address = [meta.from_address for meta in (type(ctypes.c_int), type(ctypes.c_int * 2))]
-    clocks = [time.time, time.perf_counter, timeit.default_timer, timeit.Timer.timeit]
-    return [*clocks, ctypes.cast, ctypes.memmove, ctypes.string_at, *from_address, sys.gettrace()]
-
-
 @pytest.fixture
 def watched():
-    trace = Trace()
-    stop = watch.start(Recorder(trace))
-    yield trace
-    stop()
-
-
-def test_stopping_restores_all_that_was_replaced_in_whatever_order():
-    before, trace = replaced(), Trace()
-    outer, inner = watch.start(Recorder(trace)), watch.start(Recorder(Trace()))
-    assert replaced() != before
-    outer(), outer(), inner()
-    assert replaced() == before
-    assert trace.watchers == []
+    with session.fresh_virtual() as gpu:
+        yield gpu.trace
 
 
 def test_a_clock_read_goes_to_the_innermost_watch(watched):
-    inner = Trace()
-    stop = watch.start(Recorder(inner))
-    time.time()
-    stop()
+    with session.fresh_virtual() as inner:
+        time.time()
     time.monotonic()
-    assert [read.call for read in inner.of(ClockRead)] == ["time.time"]
+    assert [read.call for read in inner.trace.of(ClockRead)] == ["time.time"]
     assert [read.call for read in watched.of(ClockRead)] == ["time.monotonic"]
 
 
@@ -72,10 +50,8 @@ def test_a_watched_clock_still_pickles_and_serves_as_a_class_attribute(watched):
 
 def test_an_outer_gpus_addresses_stay_guarded_inside_an_inner_watch(watched):
     watched.add(Allocate(call="cudaMalloc", address=1 << 46, size=64, space="device"))
-    stop = watch.start(Recorder(Trace()))
-    with pytest.raises(watch.DevicePointerOnHost, match="0x400000000000"):
+    with session.fresh_virtual(), pytest.raises(watch.DevicePointerOnHost, match="0x400000000000"):
         ctypes.c_int.from_address(1 << 46)
-    stop()
 
 
 def test_lines_are_followed_only_while_work_is_in_flight(correct):
@@ -147,8 +123,6 @@ def test_a_loop_over_a_buffer_in_flight_is_recorded_once(run):
 @pytest.mark.parametrize("magic", ["%timeit -q -n 2 -r 2", "%time"])
 def test_the_timing_magics_are_seen(prelude, magic):
     from IPython.core.interactiveshell import InteractiveShell
-
-    from gpumem import session
 
     main, shell = sys.modules["__main__"], InteractiveShell()
     try:

@@ -91,7 +91,6 @@ class Kernel(InteractiveShell):
     def stop(self):
         for extension in ("gpumem", GUIDE):
             self.extension_manager.unload_extension(extension)
-        self.magics_manager.magics["cell"].pop("virtual", None)
         self.reset()
 
     def restart(self):

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 
 from gpumem.host import arrays, site, variables
+from gpumem.host.patches import Patches
 
 
 @pytest.fixture(autouse=True)
 def noting():
-    stop = arrays.start_noting()
-    yield
-    stop()
+    with Patches() as patches:
+        arrays.start_noting(patches)
+        yield
 
 
 def test_a_bare_address_gives_the_size_and_type_of_its_array():

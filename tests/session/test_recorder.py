@@ -7,6 +7,7 @@ import pytest
 from gpumem import watch
 from gpumem.findings.analysis import Analysis
 from gpumem.host import site
+from gpumem.host.patches import Patches
 from gpumem.record.calls import Recorder
 from gpumem.trace.events import Allocate, Free, Variables
 from gpumem.trace.log import Trace
@@ -20,8 +21,9 @@ def allocate(recorder, address, size):
 
 def test_a_host_array_at_a_freed_blocks_address_is_an_ordinary_array():
     recorder = Recorder(Trace(), on_card=True)
-    analysis, stop = Analysis(recorder.trace), watch.start(recorder)
-    try:
+    analysis, watches = Analysis(recorder.trace), [watch.Watch(recorder, lambda: None)]
+    with Patches() as patches:
+        watch.start(patches, lambda: watches)
         array = np.ones(100)
         address = array.ctypes.data
         allocate(recorder, address, array.nbytes)
@@ -29,8 +31,6 @@ def test_a_host_array_at_a_freed_blocks_address_is_an_ordinary_array():
         assert ctypes.c_double.from_address(address).value == 1
         allocate(recorder, DEVICE, array.nbytes)
         recorder.copy("cudaMemcpy", DEVICE, address, array.nbytes, kind="cudaMemcpyHostToDevice")
-    finally:
-        stop()
     assert analysis.all(final=False) == []
 
 

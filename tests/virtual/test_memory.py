@@ -10,12 +10,9 @@ from hypothesis import strategies as st
 
 from gpumem import session
 from gpumem.cuda_utils import cuda_check
-from gpumem.record.calls import Recorder
 from gpumem.session import cuda, cudart
-from gpumem.timing.card import load_card
 from gpumem.trace.events import Allocate, Copy, Free
-from gpumem.trace.log import Trace
-from gpumem.virtual import capacity, device, runtime
+from gpumem.virtual import capacity, runtime
 from gpumem.virtual.memory import FIRST_ADDRESS, PAGE, AddressSpace
 
 MB = 1 << 20
@@ -150,9 +147,8 @@ def test_calls_that_nothing_waits_for_do_not_grow_the_process():
         gc.collect()
         return sys.getallocatedblocks()
 
-    with device.use(device.Device(Recorder(Trace()), load_card())) as bare:
+    with session.fresh_virtual():
         event, forgotten = runtime.cudaEventCreate()[1], runtime.cudaStreamCreateWithFlags(1)[1]
         settled = objects_after(2400)
         growth = objects_after(3 * 769) - settled
-        bare.close()
     assert growth < 2000

@@ -8,7 +8,7 @@ made on that GPU. Afterwards every such variable is as it was, whatever the answ
 import ctypes
 import dis
 from collections.abc import Mapping, MutableMapping
-from contextlib import ExitStack, nullcontext, suppress
+from contextlib import ExitStack, suppress
 from functools import cached_property, lru_cache, partial
 from types import CodeType, FunctionType
 from typing import Any
@@ -18,7 +18,7 @@ import numpy as np
 from gpumem.cuda_utils import cuda_check, device_view
 from gpumem.host.variables import LOWEST_ADDRESS
 from gpumem.record.calls import stream_handle
-from gpumem.session import Gpu
+from gpumem.session import Gpu, using
 from gpumem.session.facade import Kernel
 from gpumem.trace.events import CreateStream
 from gpumem.trace.memory import Block, MemoryState
@@ -50,14 +50,12 @@ class Lender:
 
     def contents(self, block: Block) -> np.ndarray | None:
         """An allocation's bytes, unless nothing has written them or the GPU has faulted."""
-        from gpumem.virtual import device
-
         assert self._gpu
         if not (block.written or block.perhaps_written):
             return None
         runtime, data = self._gpu.runtime.unrecorded, np.empty(block.size, np.uint8)
         either_way = runtime.cudaMemcpyKind.cudaMemcpyDefault
-        with nullcontext() if self._gpu.is_real else device.use(self._gpu.device):
+        with using(self._gpu):
             (error,) = runtime.cudaMemcpy(data, block.address, block.size, either_way)
         return None if error else data
 

@@ -18,7 +18,6 @@ from gpumem.checks.failure import NotDone
 from gpumem.checks.result import Part, Result
 from gpumem.checks.secrecy import Censor
 from gpumem.findings.wording import listed
-from gpumem.session.active import stack
 
 
 class _Discard(io.TextIOBase):
@@ -51,7 +50,7 @@ def _judge(
     address: str, check: catalogue.Check, namespace: Mapping[str, Any], hidden: bool, points: float
 ) -> Result:
     attempt = Attempt(address.partition("/")[0], check.variables, namespace)
-    lender = Lender(stack[-1] if stack else None)
+    lender = Lender(session.in_use())
     cases: list[Case] = []
     pictures: list[str] = []
     for number in range(len(check.visible) + hidden * len(check.hidden)):

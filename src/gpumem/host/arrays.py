@@ -17,6 +17,7 @@ from numpy._core import _internal
 from numpy.lib.array_utils import byte_bounds
 
 from gpumem.host import site, variables
+from gpumem.host.patches import Patches
 from gpumem.trace.events import HostArray, Pointer
 
 NOTES_KEPT = 256
@@ -35,12 +36,11 @@ class _Note(NamedTuple):
 _notes: dict[int, _Note] = {}
 
 
-def start_noting() -> Callable[[], None]:
-    """Note each array whose `ctypes` is read, until the function returned is called."""
-    original = _internal._ctypes
+def start_noting(patches: Patches) -> None:
+    """Note each array whose `ctypes` is read."""
 
-    class Noting(original):  # type: ignore[misc, valid-type]
-        def __init__(self, array: np.ndarray, ptr: int | None = None) -> None:
+    class Noting(_internal._ctypes):
+        def __init__(self, array: np.ndarray, ptr: Any = None) -> None:
             super().__init__(array, ptr)
             if ptr:
                 _notes.pop(ptr, None)
@@ -48,8 +48,7 @@ def start_noting() -> Callable[[], None]:
                 if len(_notes) > NOTES_KEPT:
                     _notes.pop(next(iter(_notes)), None)
 
-    _internal._ctypes = Noting  # type: ignore[misc]
-    return lambda: setattr(_internal, "_ctypes", original)
+    patches.replace("numpy._core._internal._ctypes", Noting)
 
 
 def pointer(value: Any, pitch: int = 0) -> Pointer:

@@ -7,13 +7,12 @@ JupyterLab shows beside it where that is sure, and otherwise by what it holds.
 import ast
 import linecache
 import os
-from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
 from typing import TYPE_CHECKING
-from unittest.mock import patch
 
 from gpumem.host import source
+from gpumem.host.patches import Patches
 from gpumem.trace.site import Site
 
 if TYPE_CHECKING:
@@ -61,8 +60,8 @@ class Notebook:
 _notebook = Notebook()
 
 
-def follow(shell: "InteractiveShell") -> Callable[[], None]:
-    """Learn which cell each file is, until the function returned is called."""
+def follow(shell: "InteractiveShell", patches: Patches) -> None:
+    """Learn which cell each file is, until the patches are undone."""
     cache = shell.compile.cache
 
     def caching(transformed_code: str, number: int = 0, raw_code: str | None = None) -> str:
@@ -70,16 +69,14 @@ def follow(shell: "InteractiveShell") -> Callable[[], None]:
         _notebook.compiled(file, number, raw_code)
         return file
 
-    def stop() -> None:
-        global _notebook
-        shell.events.unregister("pre_run_cell", _notebook.begin)
-        patched.stop()
-        _notebook = Notebook()
+    patches.replace_on(shell.compile, "cache", caching, "shell.compile.cache")
+    patches.hook(shell, "pre_run_cell", _notebook.begin)
+    patches.callback(_forget)
 
-    patched = patch.object(shell.compile, "cache", caching)
-    patched.start()
-    shell.events.register("pre_run_cell", _notebook.begin)
-    return stop
+
+def _forget() -> None:
+    global _notebook
+    _notebook = Notebook()
 
 
 def place(site: Site, here: Site | None = None) -> str:

@@ -12,8 +12,7 @@ from gpumem.course.episode import Code, Episode
 from gpumem.course.lesson import defines, quoted
 from gpumem.errors import UserError
 from gpumem.notebook.replacing import free_what_only_these_hold
-from gpumem.session.active import Gpu
-from gpumem.session.active import stack as gpus
+from gpumem.session import Gpu, in_use
 from gpumem.trace.events import STICKY
 from gpumem.units import counted
 
@@ -39,9 +38,9 @@ def catch_up(point: str) -> None:
     namespace = shell.user_ns
     before = {name: namespace[name] for cell in cells for name in defines(cell) & namespace.keys()}
     freed = 0
-    if gpus:
-        _refuse_if_stuck(gpus[-1])
-        freed = free_what_only_these_hold(before, namespace, gpus[-1])
+    if gpu := in_use():
+        _refuse_if_stuck(gpu)
+        freed = free_what_only_these_hold(before, namespace, gpu)
     for source in cells:
         with capture_output():
             outcome = shell.run_cell(source)

@@ -24,9 +24,11 @@ class Stretch:
 
 
 class Cells:
-    def __init__(self) -> None:
-        self.running: Stretch | None = None
-        self.last_with_calls: Stretch | None = None
+    running: Stretch | None = None
+    last_with_calls: Stretch | None = None
+
+    def forget(self) -> None:
+        self.running = self.last_with_calls = None
 
     def begin(self, gpu: Gpu) -> None:
         gpu.recorder.look_afresh()

@@ -44,8 +44,7 @@ def timed() -> AbstractContextManager[None]:
 
 def _stretch() -> Stretch:
     gpu = session.current()
-    if not gpu.is_real:
-        gpu.device.drain()
+    gpu.let_work_finish()
     frame = site.student_frame()
     if frame is not None and frame.f_code.co_name == "<module>":
         gpu.recorder.note_variables(variables.of_frame(frame))

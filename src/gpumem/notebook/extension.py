@@ -10,7 +10,7 @@ from IPython.core.extensions import ExtensionManager
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic import no_var_expand
 
-from gpumem import session, watch
+from gpumem import session
 from gpumem.course.lesson import LOAD
 from gpumem.errors import UserError
 from gpumem.host import cells as places
@@ -26,7 +26,6 @@ class Extension:
     def __init__(self, shell: InteractiveShell, gpu: session.Gpu) -> None:
         self._shell = shell
         self._gpu = gpu
-        self.stop_following = places.follow(shell)
 
     def before_cell(self, info: Any = None) -> None:
         cells.begin(self._gpu)
@@ -36,8 +35,8 @@ class Extension:
 
     def after_cell(self, result: Any = None) -> None:
         _extensions(self._shell).loaded.add("gpumem")
-        watch.end_cell()
         gpu, stretch = self._gpu, cells.running
+        gpu.watch.buffers.forget()
         # A cell with no CUDA call can still lose an address.
         gpu.recorder.note_variables(self._shell.user_ns)
         if stretch is None or gpu.trace.count == stretch.since:
@@ -94,21 +93,21 @@ def _start(shell: InteractiveShell) -> None:
         gpu = session.start()
     except UserError as error:
         raise UsageError(str(error)) from None
-    extension = Extension(shell, gpu)
+    extension, patches, extensions = Extension(shell, gpu), gpu.patches, _extensions(shell)
     _loaded.append(extension)
-    shell.events.register("pre_run_cell", extension.before_cell)
-    shell.events.register("post_run_cell", extension.after_cell)
+    patches.callback(_loaded.clear)
+    places.follow(shell, patches)
+    patches.hook(shell, "pre_run_cell", extension.before_cell)
+    patches.hook(shell, "post_run_cell", extension.after_cell)
+    patches.callback(cells.forget)
     magic = update_wrapper(partial(run_virtual, shell), run_virtual)
     shell.register_magic_function(no_var_expand(magic), "cell", "virtual")
-    _extensions(shell).load_extension(guide.__name__)
+    patches.undo_with("shell.magics_manager", shell.magics_manager.magics["cell"].pop, "virtual")
+    extensions.load_extension(guide.__name__)
+    patches.undo_with("shell.extension_manager", extensions.unload_extension, guide.__name__)
+    patches.undo_with("shell.extension_manager", extensions.loaded.discard, "gpumem")
     extension.before_cell()
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
-    extension = _loaded.pop()
-    shell.events.unregister("pre_run_cell", extension.before_cell)
-    shell.events.unregister("post_run_cell", extension.after_cell)
-    extension.stop_following()
-    _extensions(shell).unload_extension(guide.__name__)
-    cells.running = cells.last_with_calls = None
     session.stop()

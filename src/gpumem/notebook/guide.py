@@ -20,10 +20,11 @@ from gpumem.course.lesson import Cell, Lesson, quoted
 from gpumem.course.names import names_in
 from gpumem.course.recognition import may_read, recognise
 from gpumem.host import site
+from gpumem.host.patches import Patches
 from gpumem.notebook import messages, readiness
 from gpumem.notebook.readiness import Readiness
 from gpumem.notebook.tracebacks import show_trimmed
-from gpumem.session.active import stack as gpus
+from gpumem.session import in_use
 from gpumem.trace.log import Trace
 
 HANDLED = (Exception, KeyboardInterrupt)
@@ -36,6 +37,7 @@ class Guide(ast.NodeTransformer):
         """The text of each cell that this kernel has been asked to run."""
         self._running = ""
         self._held_back = False
+        self.patches = Patches()
 
     def before_cell(self, info: ExecutionInfo) -> None:
         self._running = info.raw_cell or ""
@@ -85,15 +87,16 @@ class Guide(ast.NodeTransformer):
         namespace = self._shell.ns_table["builtin"] | self._shell.user_ns
         if names is not None:
             namespace = {name: namespace[name] for name in names & namespace.keys()}
-        if not gpus:
+        gpu = in_use()
+        if gpu is None:
             namespace.pop("gpumem", None)  # A check cell imports it, but chooses no GPU.
-        return readiness.of(namespace, gpus[-1].trace if gpus else Trace())
+        return readiness.of(namespace, gpu.trace if gpu else Trace())
 
     def _lesson(self) -> Lesson | None:
         file = Path(os.environ.get("JPY_SESSION_NAME", "")).stem
         lesson = recognise(self._seen, file)
         # A notebook of the student's own may share a line with a lesson, but not its first cell.
-        if lesson and gpus and lesson.cells[0] not in map(lesson.find, self._seen):
+        if lesson and in_use() and lesson.cells[0] not in map(lesson.find, self._seen):
             return None
         return lesson
 
@@ -106,7 +109,7 @@ def _advice(cell: Cell, state: Readiness, earlier: list[Cell]) -> str:
     if unfinished := sorted(cell.needs & state.unfinished):
         reason = f"`raise NotImplementedError()` is still in {quoted(unfinished)}."
         return f"Not done yet: {reason} {lessons.run_first(earlier, verb='Finish and run')}"
-    if not gpus:
+    if not in_use():
         reason = "The kernel is new, or was restarted."
     elif freed := sorted(cell.needs & state.freed):
         reason = f"The memory of {quoted(freed)} has already been freed."
@@ -147,17 +150,20 @@ def _show_error(
 def load_ipython_extension(shell: InteractiveShell) -> None:
     guide = Guide(shell)
     _loaded.append(guide)
-    shell.events.register("pre_run_cell", guide.before_cell)
-    shell.events.register("post_run_cell", guide.after_cell)
+    patches = guide.patches
+    patches.hook(shell, "pre_run_cell", guide.before_cell)
+    patches.hook(shell, "post_run_cell", guide.after_cell)
     shell.ast_transformers.append(guide)
+    patches.undo_with("shell.ast_transformers", shell.ast_transformers.remove, guide)
     if not shell.custom_exceptions:
         shell.set_custom_exc(HANDLED, _show_error)
+        patches.undo_with("shell.custom_exceptions", _leave_errors_to_ipython, shell)
+
+
+def _leave_errors_to_ipython(shell: InteractiveShell) -> None:
+    if shell.custom_exceptions == HANDLED:
+        shell.set_custom_exc((), None)
 
 
 def unload_ipython_extension(shell: InteractiveShell) -> None:
-    guide = _loaded.pop()
-    shell.events.unregister("pre_run_cell", guide.before_cell)
-    shell.events.unregister("post_run_cell", guide.after_cell)
-    shell.ast_transformers.remove(guide)
-    if shell.custom_exceptions == HANDLED:
-        shell.set_custom_exc((), None)
+    _loaded.pop().patches.close()

@@ -2,15 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
-from unittest.mock import patch
 
 from cuda.bindings import runtime
 from numba import cuda
 
+from gpumem.host.patches import Patches
 from gpumem.real.clock import EventClock
 from gpumem.real.driver import RecordedDriver
-from gpumem.real.launch import Launcher, recording_numbas_own
+from gpumem.real.launch import RecordedLaunches
 from gpumem.record.calls import Recorder
 from gpumem.record.runtime import RecordedRuntime
 
@@ -24,8 +23,11 @@ class Card:
         self.runtime = RecordedRuntime(runtime, recorder, self.clock)
         self._driver = RecordedDriver(recorder, self.clock)
 
-    def launcher(self, dispatcher: Any) -> Launcher:
-        return Launcher(dispatcher)
+    def start_recording(self, patches: Patches) -> None:
+        self._driver.install(patches)
+        RecordedLaunches(self._driver).install(patches)
+        patches.replace("numba.cuda.core.config.CUDA_LOW_OCCUPANCY_WARNINGS", 0)
+        patches.replace("numba.cuda.core.config.CUDA_WARN_ON_IMPLICIT_COPY", 0)
 
     def drain(self) -> None:
         """Wait for queued work. A failure there is the program's, so it goes in the trace."""
@@ -35,13 +37,4 @@ class Card:
     @contextmanager
     def measuring(self) -> Iterator[None]:
         with self._driver.recorder.hurrying(), self.clock.measuring():
-            yield
-
-    @contextmanager
-    def recording(self) -> Iterator[None]:
-        # The course launches small grids on purpose, and hidden copies get a finding.
-        quiet = patch.multiple(
-            cuda.core.config, CUDA_LOW_OCCUPANCY_WARNINGS=0, CUDA_WARN_ON_IMPLICIT_COPY=0
-        )
-        with self._driver.installed(), recording_numbas_own(), quiet:
             yield

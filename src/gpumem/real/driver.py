@@ -4,16 +4,15 @@ NVIDIA keeps those calls stable, so this is a thinner contact than numba-cuda's 
 """
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from functools import partial
 from typing import Any
-from unittest.mock import patch
 
 from cuda.bindings import runtime
 from numba.cuda.cudadrv import driver as numba_driver
 
 from gpumem.host import site
+from gpumem.host.patches import Patches
 from gpumem.real.clock import EventClock
 from gpumem.record.calls import Recorder, stream_handle
 from gpumem.trace.events import (
@@ -29,6 +28,8 @@ from gpumem.trace.events import (
 )
 
 Describe = Callable[..., None]
+DriverCall = tuple[str, tuple[Any, ...]]
+"""A function's name and its arguments."""
 COPIES = [f"cuMemcpy{way}{mode}" for way in ("HtoD", "DtoH", "DtoD") for mode in ("", "Async")]
 MEMSETS = ["cuMemsetD8", "cuMemsetD8Async"]
 
@@ -42,16 +43,13 @@ def _error_name(error: BaseException) -> str:
 
 
 class RecordedDriver:
-    in_use: "RecordedDriver"
-
     def __init__(self, recorder: Recorder, clock: EventClock) -> None:
         self.recorder = recorder
         self.clock = clock
-        self.diverted: list[tuple[str, tuple[Any, ...]]] | None = None
+        self.diverted: list[DriverCall] | None = None
         """During a launch with host arrays, its calls collect here instead of in the trace."""
 
-    @contextmanager
-    def installed(self) -> Iterator[None]:
+    def install(self, patches: Patches) -> None:
         describers: dict[str, Describe] = {
             "cuMemAlloc": partial(self._allocate, "device"),
             "cuMemAllocManaged": partial(self._allocate, "managed"),
@@ -69,21 +67,17 @@ class RecordedDriver:
             **dict.fromkeys(MEMSETS, self._memset),
         }
         # Numba frees in batches, later; the trace shows the moment that the array died.
-        pending = numba_driver._PendingDeallocs
-        defer = pending.add_item
+        defer = numba_driver._PendingDeallocs.add_item
 
         def deferring(queue: Any, destroy: Any, handle: Any, *size: Any) -> None:
             if getattr(destroy, "__name__", "").startswith("cuMemFree"):
                 self._release(handle)
             defer(queue, destroy, handle, *size)
 
-        RecordedDriver.in_use = self
-        with ExitStack() as undo:
-            undo.enter_context(patch.object(pending, "add_item", deferring))
-            for name, describe in describers.items():
-                recorded = self._recorded(name, getattr(numba_driver.driver, name), describe)
-                undo.enter_context(patch.object(numba_driver.driver, name, recorded))
-            yield
+        patches.replace("numba.cuda.cudadrv.driver._PendingDeallocs.add_item", deferring)
+        for name, describe in describers.items():
+            recorded = self._recorded(name, getattr(numba_driver.driver, name), describe)
+            patches.replace(f"numba.cuda.cudadrv.driver.driver.{name}", recorded)
 
     def _recorded(self, name: str, function: Callable[..., Any], describe: Describe) -> Describe:
         queues, downloads = name in COPIES or name in MEMSETS, "DtoH" in name

@@ -1,201 +1,133 @@
 """Records kernel launches on a card.
 
-A launch costs the host only some tens of microseconds, so the common path here does little:
-configurations and arguments are described once, and a repeated launch only adds to a count.
+A launch costs the host only some tens of microseconds, so one that was seen before does little
+here: it only adds to that one's count, or is recorded with that one's description.
 """
 
 import functools
 import re
-import sys
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
-from typing import Any
-from unittest.mock import patch
+from operator import attrgetter
+from typing import Any, TypeAlias
 
 import numpy as np
 from numba.cuda.args import ArgHint
 from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
-from numba.cuda.dispatcher import _LaunchConfiguration
+from numba.cuda.dispatcher import CUDADispatcher, _LaunchConfiguration
 
 from gpumem.host import site
-from gpumem.real.driver import RecordedDriver
+from gpumem.host.patches import Patches
+from gpumem.real.driver import DriverCall, RecordedDriver
 from gpumem.record.calls import stream_handle
 from gpumem.trace.events import Allocate, Argument, Free, Launch
-from gpumem.trace.site import Site
+from gpumem.trace.outcome import Outcome
+from gpumem.trace.site import NOWHERE, Site
 
-CONFIGURATIONS_KEPT = 128
-LONGEST_RUN = 64
-PLAIN_LAUNCH = _LaunchConfiguration.__call__
+LAUNCHES_KEPT = 64
 SCALARS = frozenset([int, float, bool, complex, *np.sctypeDict.values()]) - {np.void}
 
+_plain_configure = CUDADispatcher.__getitem__
+_plain_launch = _LaunchConfiguration.__call__
+_layout = attrgetter("device_ctypes_pointer.value", "dtype", "shape", "strides")
+_type_name = functools.cache(str)
 
-def recording_numbas_own() -> AbstractContextManager[Any]:
-    """Also records the kernels that Numba launches itself: ufuncs, `array[:] = 0`, `reduce`."""
-    recorded = property(lambda launch: Configured(launch.dispatcher, launch))
-    return patch.object(_LaunchConfiguration, "__call__", recorded)
+Configuration: TypeAlias = _LaunchConfiguration
+"""What `kernel[grid, block]` gives. Numba gives the same object each time."""
+Key = tuple[object, ...]
+"""Equal for launches with the same configuration and arrays, from one place in the program."""
+Fields = dict[str, Any]
+"""Of a `Launch`."""
 
 
-class Launcher:
-    """A numba-cuda dispatcher whose launches go into the trace."""
+class RecordedLaunches:
+    def __init__(self, driver: RecordedDriver) -> None:
+        self._driver = driver
+        self._recorder = driver.recorder
+        self._described: dict[Key, Fields] = {}
+        self._last: Launch | None = None
+        self._run: dict[Key, Launch] = {}
+        """Launches in one stream with no other event between, such as those of a solver's loop.
+        One that repeats an earlier launch of the run changes nothing that the trace could tell."""
 
-    def __init__(self, dispatcher: Any) -> None:
-        self._dispatcher = dispatcher
-        self._configured: dict[Any, Configured] = {}
+    def install(self, patches: Patches) -> None:
+        def configure(dispatcher: CUDADispatcher, extents: Any) -> Configuration:
+            try:
+                return _plain_configure(dispatcher, extents)
+            except (TypeError, ValueError) as error:
+                self._record_refusal(dispatcher, extents, error)
+                raise
 
-    def __getitem__(self, configuration: Any) -> "Configured":
-        try:
-            return self._configured[configuration]
-        except (KeyError, TypeError):
-            pass
-        try:
-            configured = Configured(self._dispatcher, self._dispatcher[configuration])
-        except (TypeError, ValueError) as error:
-            self._record_refusal(configuration, error)
-            raise
-        if len(self._configured) >= CONFIGURATIONS_KEPT:
-            self._configured.clear()
-        self._configured[configuration] = configured
-        return configured
+        def launch(configuration: Configuration, *args: Any) -> None:
+            try:
+                self._launch(configuration, args)
+            except Exception as error:
+                self._record_failure(configuration, args, error)
+                raise
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._dispatcher(*args, **kwargs)
+        patches.replace("numba.cuda.dispatcher.CUDADispatcher.__getitem__", configure)
+        patches.replace("numba.cuda.dispatcher._LaunchConfiguration.__call__", launch)
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._dispatcher, name)
-
-    def specialize(self, *args: Any) -> "Launcher":
-        return Launcher(self._dispatcher.specialize(*args))
-
-    def forall(self, *args: Any, **kwargs: Any) -> Any:
-        loop = self._dispatcher.forall(*args, **kwargs)
-        loop.dispatcher = self
-        return loop
-
-    def _record_refusal(self, configuration: Any, error: Exception) -> None:
-        try:
-            grid, block = (_dim3(extent) for extent in configuration[:2])
-        except (TypeError, ValueError):
+    def _launch(self, configuration: Configuration, args: tuple[Any, ...]) -> None:
+        key, events = _key(configuration, args), self._recorder.trace.events
+        last = self._last if events and events[-1] is self._last else None
+        if key and last and (earlier := self._run.get(key)) and not self._driver.clock.running:
+            _plain_launch(configuration, *args)
+            earlier.repeats += 1
             return
-        name = self._dispatcher.py_func.__name__
-        refused = Launch(call="launch", kernel=name, grid=grid, block=block)
-        refused.error = type(error).__name__
-        RecordedDriver.in_use.recorder.add(refused)
+        launch = self._launch_and_record(configuration, args, key)
+        if last is None or last.stream != launch.stream or len(self._run) >= LAUNCHES_KEPT:
+            self._run.clear()
+        if key:
+            self._last = self._run[key] = launch
 
-
-class _Run:
-    """Launches in one stream with no other event between, such as those of a solver's loop.
-
-    One that repeats an earlier launch of the run changes nothing that the trace could tell.
-    """
-
-    def __init__(self) -> None:
-        self.last: Launch | None = None
-        self.launches: dict[tuple[Any, ...], Launch] = {}
-
-    def extend(self, key: tuple[Any, ...], launch: Launch, unbroken: bool) -> None:
-        continues = unbroken and self.last is not None and self.last.stream == launch.stream
-        if not continues or len(self.launches) >= LONGEST_RUN:
-            self.launches.clear()
-        self.last = self.launches[key] = launch
-
-
-_run = _Run()
-
-
-class Configured:
-    def __init__(self, dispatcher: Any, launch: Any) -> None:
-        code = dispatcher.py_func.__code__
-        self._configuration = launch
-        self._launch = functools.partial(PLAIN_LAUNCH, launch)
-        self._names = code.co_varnames[: code.co_argcount]
-        self._fields: dict[str, Any] = {
-            "call": "launch",
-            "kernel": dispatcher.py_func.__name__,
-            "grid": _dim3(launch.griddim),
-            "block": _dim3(launch.blockdim),
-            "shared_bytes": launch.sharedmem,
-            "stream": stream_handle(launch.stream),
-        }
-        if site.is_students(code.co_filename):
-            self._fields["defined"] = Site(code.co_filename, code.co_firstlineno)
-
-    def __call__(self, *args: Any) -> None:
-        caller, trace = sys._getframe(1), RecordedDriver.in_use.recorder.trace
-        arrays = [
-            getattr(arg, "_gpumem_layout", None) or _layout(arg)
-            for arg in args
-            if type(arg) not in SCALARS
-        ]
-        if None in arrays:
-            self._launch_and_record(args)
-            return
-        key = (self, id(caller.f_code), caller.f_lasti, *arrays)
-        unbroken = bool(trace.events) and trace.events[-1] is _run.last
-        earlier = _run.launches.get(key) if unbroken else None
-        if earlier is None or RecordedDriver.in_use.clock.running:
-            _run.extend(key, self._launch_and_record(args), unbroken)
-            return
-        try:
-            self._launch(*args)
-        except Exception as error:
-            self._record_failure(args, error)
-            raise
-        earlier.repeats += 1
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._configuration, name)
-
-    def _launch_and_record(self, args: tuple[Any, ...]) -> Launch:
-        driver, stream = RecordedDriver.in_use, self._fields["stream"]
-        if driver.clock.running:
+    def _launch_and_record(
+        self, configuration: Configuration, args: tuple[Any, ...], key: Key | None
+    ) -> Launch:
+        driver, clock, stream = self._driver, self._driver.clock, 0
+        if clock.running:
             # Compiling between the two events would count as the kernel's time.
-            self._compile(args)
-        driver.clock.before(stream)
-        calls: list[Any] = []
+            _compile(configuration.dispatcher, args)
+            stream = stream_handle(configuration.stream)
+        clock.before(stream)
+        calls: list[DriverCall] = []
         driver.diverted = calls
         try:
-            self._launch(*args)
-        except Exception as error:
-            self._record_failure(args, error)
-            raise
+            _plain_launch(configuration, *args)
         finally:
             driver.diverted = None
-            outcome = driver.clock.after(stream)
+            outcome = clock.after(stream)
         if calls:
-            return self._record_with_copies(args, calls, outcome=outcome)
-        return self._record(args, {}, outcome=outcome)
+            return self._record_with_copies(configuration, args, calls, outcome)
+        fields = self._description(configuration, args, key)
+        return self._recorder.add(Launch(outcome=outcome, **fields))
 
-    def _record(self, args: tuple[Any, ...], copies: dict[int, int], **fields: Any) -> Launch:
-        named = zip(self._names, args, strict=False)
-        arguments = tuple(array for name, arg in named for array in _arrays(name, arg, copies))
-        launch = Launch(arguments=arguments, **self._fields, **fields)
-        return RecordedDriver.in_use.recorder.add(launch)
+    def _description(
+        self, configuration: Configuration, args: tuple[Any, ...], key: Key | None
+    ) -> Fields:
+        if key is None:
+            return _describe(configuration, args, {})
+        if (fields := self._described.get(key)) is None:
+            if len(self._described) >= LAUNCHES_KEPT:
+                self._described.clear()
+            fields = self._described[key] = _describe(configuration, args, {})
+        return fields
 
-    def _record_failure(self, args: tuple[Any, ...], error: Exception) -> None:
-        """A kernel that did not compile was never launched, and leaves no event."""
-        if named := re.search(r"CUDA_ERROR_(\w+)", str(error)):
-            self._record(
-                args,
-                {},
-                error="cudaError" + named[1].title().replace("_", "").replace("Failed", "Failure"),
-            )
-        elif min(*self._fields["grid"], *self._fields["block"]) < 1:
-            self._record(args, {}, error=type(error).__name__)
-
-    def _compile(self, args: tuple[Any, ...]) -> None:
-        dispatcher = self._configuration.dispatcher
-        if not dispatcher.overloads:
-            dispatcher.compile(tuple(dispatcher.typeof_pyval(arg) for arg in args))
-
-    def _record_with_copies(self, args: tuple[Any, ...], calls: Any, **fields: Any) -> Launch:
-        recorder = RecordedDriver.in_use.recorder
+    def _record_with_copies(
+        self,
+        configuration: Configuration,
+        args: tuple[Any, ...],
+        calls: list[DriverCall],
+        outcome: Outcome | None,
+    ) -> Launch:
+        recorder = self._recorder
         uploads = [call for name, call in calls if "HtoD" in name]
         downloads = [call for name, call in calls if "DtoH" in name]
         copies = {int(host): int(device) for device, host, *_ in uploads}
         copies |= {int(host): int(device) for host, device, *_ in downloads}
         sizes = {int(call[0]): call[2] for call in uploads}
         sizes |= {int(call[1]): call[2] for call in downloads}
-        hidden = {"stream": self._fields["stream"], "owner": "numba", "hidden": True}
+        launch = Launch(outcome=outcome, **_describe(configuration, args, copies))
+        hidden: Fields = {"stream": launch.stream, "owner": "numba", "hidden": True}
 
         for address, size in sizes.items():
             recorder.add(
@@ -203,12 +135,71 @@ class Configured:
             )
         for dst, src, size, *_ in uploads:
             recorder.copy("launch", int(dst), int(src), size, asynchronous=True, **hidden)
-        launch = self._record(args, copies, **fields)
+        recorder.add(launch)
         for dst, src, size, *stream in downloads:
             recorder.copy("launch", int(dst), int(src), size, asynchronous=bool(stream), **hidden)
         for address in sizes:
             recorder.add(Free(call="launch", address=address, owner="numba"))
         return launch
+
+    def _record_refusal(self, dispatcher: CUDADispatcher, extents: Any, error: Exception) -> None:
+        try:
+            grid, block = (_dim3(extent) for extent in extents[:2])
+        except (TypeError, ValueError):
+            return
+        kernel, name = dispatcher.py_func.__name__, type(error).__name__
+        self._recorder.add(Launch(call="launch", kernel=kernel, grid=grid, block=block, error=name))
+
+    def _record_failure(
+        self, configuration: Configuration, args: tuple[Any, ...], error: Exception
+    ) -> None:
+        """A kernel that did not compile was never launched, and leaves no event."""
+        if named := re.search(r"CUDA_ERROR_(\w+)", str(error)):
+            name = "cudaError" + named[1].title().replace("_", "").replace("Failed", "Failure")
+        elif min(*configuration.griddim, *configuration.blockdim) < 1:
+            name = type(error).__name__
+        else:
+            return
+        self._recorder.add(Launch(error=name, **_describe(configuration, args, {})))
+
+
+def _key(configuration: Configuration, args: tuple[Any, ...]) -> Key | None:
+    """None unless each argument is a number or one of Numba's device arrays."""
+    frame = site.student_frame()
+    if frame is None:
+        return None
+    key = [configuration, frame.f_code.co_filename, frame.f_lineno, frame.f_lasti]
+    for arg in args:
+        if isinstance(arg, DeviceNDArrayBase):
+            key.append(_layout(arg))
+        elif type(arg) not in SCALARS:
+            return None
+    return tuple(key)
+
+
+def _describe(
+    configuration: Configuration, args: tuple[Any, ...], copies: dict[int, int]
+) -> Fields:
+    """`copies` gives, by a host array's address, that of the copy which Numba made of it."""
+    function = configuration.dispatcher.py_func
+    code = function.__code__
+    named = zip(code.co_varnames[: code.co_argcount], args, strict=False)
+    is_own = site.is_students(code.co_filename)
+    return {
+        "call": "launch",
+        "kernel": function.__name__,
+        "defined": Site(code.co_filename, code.co_firstlineno) if is_own else NOWHERE,
+        "grid": _dim3(configuration.griddim),
+        "block": _dim3(configuration.blockdim),
+        "shared_bytes": configuration.sharedmem,
+        "stream": stream_handle(configuration.stream),
+        "arguments": tuple(each for name, arg in named for each in _arrays(name, arg, copies)),
+    }
+
+
+def _compile(dispatcher: CUDADispatcher, args: tuple[Any, ...]) -> None:
+    if not dispatcher.overloads:
+        dispatcher.compile(tuple(dispatcher.typeof_pyval(arg) for arg in args))
 
 
 def _dim3(extent: Any) -> tuple[int, int, int]:
@@ -216,23 +207,12 @@ def _dim3(extent: Any) -> tuple[int, int, int]:
     return x, y, z
 
 
-_type_name = functools.cache(str)
-
-
-def _layout(value: Any) -> tuple[Any, ...] | None:
-    """An `Argument` but for its name, if this is one of Numba's device arrays."""
-    if not isinstance(value, DeviceNDArrayBase):
-        return None
-    address, dtype = value.device_ctypes_pointer.value or 0, value.dtype
-    value._gpumem_layout = (address, _type_name(dtype), dtype.itemsize, value.shape, value.strides)
-    return value._gpumem_layout
-
-
 def _arrays(name: str, value: Any, copies: dict[int, int]) -> Iterator[Argument]:
     if isinstance(value, ArgHint):
         value = value.value
-    if own := _layout(value):
-        yield Argument(name, *own)
+    if isinstance(value, DeviceNDArrayBase):
+        address, dtype, shape, strides = _layout(value)
+        yield Argument(name, address or 0, _type_name(dtype), dtype.itemsize, shape, strides)
     elif isinstance(value, tuple):
         fields = getattr(value, "_fields", None)
         for position, member in enumerate(value):

@@ -1,8 +1,10 @@
 """Puts a GPU, real or virtual, behind the student's `numba.cuda` and `cuda.bindings.runtime`."""
 
-from gpumem.session.active import Gpu, current
-from gpumem.session.choice import CHOICES, chosen, fresh_virtual, start, stop
+from gpumem.session.active import SESSION, Gpu
+from gpumem.session.choice import CHOICES, chosen, fresh_virtual, start
 from gpumem.session.facade import cuda, cudart
+
+current, in_use, stop, using = SESSION.current, SESSION.in_use, SESSION.stop, SESSION.using
 
 __all__ = [
     "CHOICES",
@@ -12,6 +14,8 @@ __all__ = [
     "cudart",
     "current",
     "fresh_virtual",
+    "in_use",
     "start",
     "stop",
+    "using",
 ]

@@ -1,15 +1,18 @@
-"""Which GPU is in use. A check puts a fresh virtual one on top of the notebook's own."""
+"""The session: which GPUs are in use, and what has been patched for them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gpumem.errors import UserError
 from gpumem.findings.analysis import Analysis
 from gpumem.findings.finding import Finding
+from gpumem.host.patches import Patches
 from gpumem.record.calls import Recorder
 from gpumem.trace.log import Trace
+from gpumem.virtual.device import make_current
+from gpumem.watch import Watch
 
 
 @dataclass(eq=False)
@@ -21,13 +24,16 @@ class Gpu:
     runtime: Any
     """What stands behind `cuda.bindings.runtime`, recorded."""
     recorder: Recorder
-    analysis: Analysis
     device: Any
     """The virtual `Device`, or the `real.card.Card`."""
-    launcher: Callable[[Any], Any] = lambda dispatcher: dispatcher
-    """Gives what to index with a launch configuration, so that the launch is recorded."""
     passed_over: str = ""
     """Why a GPU that is present is not being used."""
+    patches: Patches = field(default_factory=Patches)
+    """Those that end with this GPU."""
+
+    def __post_init__(self) -> None:
+        self.analysis = Analysis(self.trace)
+        self.watch = Watch(self.recorder, self.let_work_finish)
 
     @property
     def trace(self) -> Trace:
@@ -40,6 +46,11 @@ class Gpu:
             return f"real GPU: {self.name}"
         reason = f" A real GPU was passed over: {self.passed_over}" if self.passed_over else ""
         return f"virtual GPU, modelled on {self.name}.{reason}"
+
+    def let_work_finish(self) -> None:
+        """Time passes with no CUDA call. A card works on by itself; the virtual GPU is told to."""
+        if not self.is_real:
+            self.device.drain()
 
     @contextmanager
     def untraced(self) -> Iterator[None]:
@@ -56,13 +67,67 @@ class Gpu:
         return self.analysis.all(final=final)
 
 
-stack: list[Gpu] = []
+class Session:
+    """It opens with its first GPU and closes with its last.
+
+    GPUs nest, as when a check puts a fresh virtual one on top of the notebook's own. The one on
+    top takes the calls of all threads.
+    """
+
+    def __init__(self) -> None:
+        self.gpus: list[Gpu] = []
+        self.started: Gpu | None = None
+        """The GPU that no `with` block ends, as a notebook's."""
+        self.patches = Patches()
+        """Those that all the GPUs share."""
+
+    def in_use(self) -> Gpu | None:
+        return self.gpus[-1] if self.gpus else None
+
+    def current(self) -> Gpu:
+        if not self.gpus:
+            raise UserError(
+                "No GPU has been chosen. In a notebook, run the cell with `%load_ext gpumem` "
+                "first; start a script with `gpumem run`."
+            )
+        return self.gpus[-1]
+
+    def add(self, gpu: Gpu) -> None:
+        self._arrange([*self.gpus, gpu])
+
+    def close(self, gpu: Gpu) -> None:
+        """End a GPU, on top or not, and undo what was patched for it."""
+        self._arrange([other for other in self.gpus if other is not gpu])
+        try:
+            gpu.watch.close()
+            gpu.patches.close()
+        finally:
+            if not self.gpus:
+                self.patches.close()
+
+    def stop(self) -> None:
+        """End the GPU that `start` chose, if there is one."""
+        started, self.started = self.started, None
+        if started:
+            self.close(started)
+
+    @contextmanager
+    def using(self, gpu: Gpu) -> Iterator[None]:
+        """Bring one of the GPUs to the top for a while."""
+        before = self.gpus
+        self.add(gpu)
+        try:
+            yield
+        finally:
+            self._arrange(before)
+
+    def _arrange(self, gpus: list[Gpu]) -> None:
+        if self.gpus:
+            self.gpus[-1].watch.buffers.pause()
+        self.gpus = gpus
+        make_current(next((gpu.device for gpu in reversed(gpus) if not gpu.is_real), None))
+        if gpus:
+            gpus[-1].watch.buffers.resume()
 
 
-def current() -> Gpu:
-    if not stack:
-        raise UserError(
-            "No GPU has been chosen. In a notebook, run the cell with `%load_ext gpumem` first; "
-            "start a script with `gpumem run`."
-        )
-    return stack[-1]
+SESSION = Session()

@@ -2,70 +2,94 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from gpumem import watch
 from gpumem.errors import UserError
-from gpumem.findings.analysis import Analysis
 from gpumem.findings.unfinished import errors_so_far
 from gpumem.host import arrays
 from gpumem.real import presence
 from gpumem.record.calls import Recorder
 from gpumem.record.runtime import RecordedRuntime
 from gpumem.session import imports
-from gpumem.session.active import Gpu, stack
+from gpumem.session.active import SESSION, Gpu
 from gpumem.trace.log import Trace
 from gpumem.trace.outcome import Outcome
+from gpumem.virtual.device import Device
 
 if TYPE_CHECKING:
     from gpumem.timing.card import Card
-    from gpumem.virtual.device import Device
 
 CHOICES = ("auto", "real", "virtual")
-
-_session = ExitStack()
 
 
 def start(choice: str | None = None) -> Gpu:
     """Choose a GPU for the rest of the process, or until `stop`. The default is $GPUMEM_GPU."""
-    stop()
-    return _session.enter_context(chosen(choice))
-
-
-def stop() -> None:
-    _session.close()
+    SESSION.stop()
+    SESSION.started = _open(_choose(choice))
+    return SESSION.started
 
 
 @contextmanager
 def chosen(choice: str | None = None) -> Iterator[Gpu]:
-    choice = (choice or os.environ.get("GPUMEM_GPU") or "auto").strip().lower()
-    if choice not in CHOICES:
-        raise UserError(f"GPUMEM_GPU is {choice!r}, but must be auto, real or virtual.")
-    obstacle = None if choice == "virtual" else presence.obstacle()
-    if choice == "real" and obstacle:
-        raise UserError(f"A real GPU was asked for, but {obstacle.cause}. {obstacle.remedy}")
-    with _virtual(None) if choice == "virtual" or obstacle else _real() as gpu:
-        if obstacle and obstacle.gpu_present:
-            gpu.passed_over = f"{obstacle.cause}. {obstacle.remedy}"
+    gpu = _open(_choose(choice))
+    try:
         yield gpu
+    finally:
+        SESSION.close(gpu)
 
 
 @contextmanager
 def fresh_virtual(card: "Card | None" = None) -> Iterator[Gpu]:
     """Use a new virtual GPU, with a trace of its own, then go back to the GPU used before."""
-    with _virtual(card) as gpu:
-        try:
-            yield gpu
-        except Exception:
-            # Queued work may hold the cause. After an Interrupt it is dropped instead.
-            gpu.device.drain()
-            raise
+    gpu = _open(_virtual(card))
+    try:
+        yield gpu
+    except Exception:
+        # Queued work may hold the cause. After an Interrupt it is dropped instead.
         gpu.device.drain()
+        raise
+    else:
+        gpu.device.drain()
+    finally:
+        SESSION.close(gpu)
+
+
+def _choose(choice: str | None) -> Gpu:
+    choice = (choice or os.environ.get("GPUMEM_GPU") or "auto").strip().lower()
+    if choice not in CHOICES:
+        raise UserError(f"GPUMEM_GPU is {choice!r}, but must be auto, real or virtual.")
+    if choice == "virtual":
+        return _virtual(None)
+    obstacle = presence.obstacle()
+    if obstacle is None:
+        return _real()
+    if choice == "real":
+        raise UserError(f"A real GPU was asked for, but {obstacle.cause}. {obstacle.remedy}")
+    gpu = _virtual(None)
+    if obstacle.gpu_present:
+        gpu.passed_over = f"{obstacle.cause}. {obstacle.remedy}"
+    return gpu
+
+
+def _open(gpu: Gpu) -> Gpu:
+    try:
+        if not SESSION.gpus:
+            imports.serve(SESSION.patches)
+            arrays.start_noting(SESSION.patches)
+            watch.start(SESSION.patches, lambda: [each.watch for each in SESSION.gpus])
+        if gpu.is_real:
+            gpu.device.start_recording(gpu.patches)
+    except BaseException:
+        SESSION.close(gpu)
+        raise
+    SESSION.add(gpu)
+    return gpu
 
 
 class _ModelledClock:
-    def __init__(self, device: "Device") -> None:
+    def __init__(self, device: Device) -> None:
         self._device = device
 
     def before(self, stream: int) -> None:
@@ -75,46 +99,26 @@ class _ModelledClock:
         return self._device.last_outcome
 
 
-@contextmanager
-def _virtual(card: "Card | None") -> Iterator[Gpu]:
+def _virtual(card: "Card | None") -> Gpu:
     from gpumem.timing.card import load_card
-    from gpumem.virtual import device, numba_cuda, runtime
+    from gpumem.virtual import numba_cuda, runtime
 
     card = card or load_card()
     recorder = Recorder(Trace())
-    virtual = device.Device(recorder, card)
+    virtual = Device(recorder, card)
     virtual.explain = lambda outcome, report: [
         f"Found so far: {finding.kind} at {finding}"
         for finding in errors_so_far(recorder.trace, outcome, report)
     ]
     recorded = RecordedRuntime(runtime, recorder, _ModelledClock(virtual))
-    gpu = Gpu(card.name, False, numba_cuda, recorded, recorder, Analysis(recorder.trace), virtual)
-    try:
-        with device.use(virtual), _in_use(gpu):
-            yield gpu
-    finally:
-        virtual.close()
+    gpu = Gpu(card.name, False, numba_cuda, recorded, recorder, virtual)
+    gpu.patches.callback(virtual.close)
+    return gpu
 
 
-@contextmanager
-def _real() -> Iterator[Gpu]:
+def _real() -> Gpu:
     from gpumem.real.card import Card
 
     recorder = Recorder(Trace(), on_card=True)
     card = Card(recorder)
-    analysis = Analysis(recorder.trace)
-    gpu = Gpu(card.name, True, card.cuda, card.runtime, recorder, analysis, card, card.launcher)
-    with card.recording(), _in_use(gpu):
-        yield gpu
-
-
-@contextmanager
-def _in_use(gpu: Gpu) -> Iterator[None]:
-    with ExitStack() as undo:
-        if not stack:
-            undo.callback(imports.serve())
-            undo.callback(arrays.start_noting())
-        stack.append(gpu)
-        undo.callback(stack.remove, gpu)
-        undo.callback(watch.start(gpu.recorder))
-        yield
+    return Gpu(card.name, True, card.cuda, card.runtime, recorder, card)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from types import CellType, FunctionType, ModuleType
 from typing import Any
 
-from gpumem.session.active import Gpu, current, stack
+from gpumem.session.active import SESSION
 
 
 class Kernel:
@@ -24,10 +24,9 @@ class Kernel:
         self._signature = signature
         self._options = options
         self._dispatchers: dict[ModuleType, Any] = {}
-        self._launchers: dict[ModuleType, Any] = {}
         functools.update_wrapper(self, function)
-        if signature is not None and stack:
-            self.on(current().cuda)
+        if signature is not None and SESSION.gpus:
+            self.on(SESSION.current().cuda)
 
     def on(self, module: ModuleType) -> Any:
         """This kernel as a dispatcher of NVIDIA's `numba.cuda` or of the virtual one."""
@@ -46,27 +45,18 @@ class Kernel:
         return Kernel(self.py_func, self._signature, self._options)
 
     def __getitem__(self, configuration: Any) -> Any:
-        try:
-            launcher = self._launchers[stack[-1].cuda]
-        except (KeyError, IndexError):
-            launcher = self._launcher(current())
-        return launcher[configuration]
+        return self.on(SESSION.current().cuda)[configuration]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._launcher(current())(*args, **kwargs)
+        return self.on(SESSION.current().cuda)(*args, **kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._launcher(current()), name)
+        return getattr(self.on(SESSION.current().cuda), name)
 
     def __repr__(self) -> str:
         return f"<CUDA kernel {self.__name__}>"
-
-    def _launcher(self, gpu: Gpu) -> Any:
-        if gpu.cuda not in self._launchers:
-            self._launchers[gpu.cuda] = gpu.launcher(self.on(gpu.cuda))
-        return self._launchers[gpu.cuda]
 
 
 def jit(func_or_sig: Any = None, device: bool = False, **options: Any) -> Any:
@@ -145,7 +135,7 @@ _served: dict[int, tuple[str, Any]] = {}
 def _forwarding(api: str, name: str, like: Any) -> Callable[..., Any]:
     @functools.wraps(like, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
-        gpu = current()
+        gpu = SESSION.current()
         if name.startswith("compile") and args:
             function = getattr(args[0], "py_func", args[0])
             args = (bind(function, gpu.cuda), *args[1:])
@@ -162,7 +152,7 @@ def _facade(title: str, api: str) -> Any:
             return [name for name in names() if not name.startswith("_")]
         if name.startswith("__") and name != "__version__":
             raise AttributeError(name)
-        value = getattr(getattr(current(), api), name)
+        value = getattr(getattr(SESSION.current(), api), name)
         if inspect.isfunction(value) or inspect.ismethod(value):
             value = _forwarding(api, name, value)
             setattr(module, name, value)
@@ -171,7 +161,7 @@ def _facade(title: str, api: str) -> Any:
         return value
 
     def names() -> list[str]:
-        return dir(getattr(current(), api))
+        return dir(getattr(SESSION.current(), api))
 
     vars(module).update(__getattr__=member, __dir__=names)
     return module
@@ -184,7 +174,7 @@ def _ufunc_maker(name: str) -> Callable[..., Any]:
         make = getattr(importlib.import_module("numba"), name)
         if options.get("target") != "cuda":
             return make(*args, **options)
-        gpu = current()
+        gpu = SESSION.current()
         decorate = (make if gpu.is_real else getattr(gpu.cuda, name))(*args, **options)
         return lambda function: decorate(bind(function, gpu.cuda))
 

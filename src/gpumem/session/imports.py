@@ -9,22 +9,21 @@ import functools
 import importlib
 import os
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from types import ModuleType
 from typing import Any
 
 from gpumem.errors import Unsupported
 from gpumem.host import site
+from gpumem.host.patches import Patches
 from gpumem.session import facade
-from gpumem.session.active import current
+from gpumem.session.active import SESSION
 
 IMPORTED_UNUSED = ("cuda.bindings.driver", "cuda.bindings.nvrtc")
 """NVIDIA's error-checking idiom imports these only to compare types. Any use is refused."""
 
 
-def serve() -> Callable[[], None]:
-    """Serve the imports until the function returned is called."""
+def serve(patches: Patches) -> None:
     original = builtins.__import__
 
     def serving(
@@ -34,10 +33,10 @@ def serve() -> Callable[[], None]:
         if level or top not in PACKAGES or not _is_served(sys._getframe(1).f_code.co_filename):
             return original(name, globals, locals, fromlist, level)
         if top == "cuda" and {"driver", "core"} & {*name.split("."), *(fromlist or ())}:
-            current().recorder.uses_driver = True
+            SESSION.current().recorder.uses_driver = True
         if name in SERVED:
             module = SERVED[name]
-        elif current().is_real or (top == "numba" and not name.startswith("numba.cuda.")):
+        elif SESSION.current().is_real or (top == "numba" and not name.startswith("numba.cuda.")):
             module = original(name, globals, locals, fromlist, level)
         else:
             module = _virtual_module(name)
@@ -47,16 +46,16 @@ def serve() -> Callable[[], None]:
                     raise ImportError(f"cannot import name {member!r} from {name!r}", name=name)
         return module if fromlist else PACKAGES[top]
 
-    builtins.__import__ = serving
-    return lambda: setattr(builtins, "__import__", original)
+    patches.replace("builtins.__import__", serving)
 
 
 def _virtual_module(name: str) -> Any:
     top, *parts = name.split(".")
+    cuda = SESSION.current().cuda
     try:
-        if top == "numba" and parts[1] in dir(current().cuda):
+        if top == "numba" and parts[1] in dir(cuda):
             with suppress(ModuleNotFoundError):
-                return importlib.import_module(".".join([current().cuda.__name__, *parts[1:]]))
+                return importlib.import_module(".".join([cuda.__name__, *parts[1:]]))
         return functools.reduce(getattr, parts, PACKAGES[top])
     except AttributeError:
         raise ModuleNotFoundError(f"No module named {name!r}", name=name) from None
@@ -71,7 +70,7 @@ def _package(title: str, **members: ModuleType) -> ModuleType:
         if name.startswith("__"):
             raise AttributeError(name)
         full = f"{title}.{name}"
-        if current().is_real:
+        if SESSION.current().is_real:
             return importlib.import_module(full)
         if full in IMPORTED_UNUSED:
             from gpumem.virtual.left_out import left_out_module

@@ -13,10 +13,11 @@ from types import ModuleType
 from typing import Any
 
 from gpumem.host import site
+from gpumem.session.active import SESSION
 
 
 def run_script(path: Path, arguments: Sequence[str] = ()) -> int:
-    """Gives the script's exit status. The interpreter is left as the script's own."""
+    """Gives the script's exit status. `__main__`, `argv` and `path` stay the script's own."""
     main = ModuleType("__main__")
     main.__file__ = str(path)
     sys.modules["__main__"] = main
@@ -67,7 +68,8 @@ def _intercept_exit_functions() -> list[partial[Any]]:
         functions[:] = [other for other in functions if other.func != function]
         unregister(function)
 
-    atexit.register, atexit.unregister = registering, unregistering
+    SESSION.patches.replace("atexit.register", registering)
+    SESSION.patches.replace("atexit.unregister", unregistering)
     return functions
 
 

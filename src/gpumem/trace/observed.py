@@ -31,11 +31,6 @@ class HostAccess(Observed):
 
 
 @dataclass(slots=True, kw_only=True)
-class HostPoll(Observed):
-    """Host code is in a loop that waits for queued work to write pinned or managed memory."""
-
-
-@dataclass(slots=True, kw_only=True)
 class FreedAccess(Observed):
     """Host code used pinned or managed bytes after their block was freed."""
 

@@ -3,17 +3,15 @@
 import threading
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import count
 
 from gpumem.errors import UserError
 from gpumem.record.calls import Recorder
 from gpumem.timing.card import Card
 from gpumem.trace.events import SUCCESS, Free
-from gpumem.trace.events import Event as Traced
 from gpumem.trace.kernel import KernelReport
-from gpumem.trace.observed import HostPoll
 from gpumem.trace.outcome import Outcome
 from gpumem.virtual.memory import FIRST_ADDRESS, SPAN, AddressSpace, Allocation
 from gpumem.virtual.status import Failure
@@ -24,7 +22,7 @@ DROPPED_BLOCKS, DROPPED_BYTES = 256, 512 << 20
 _HANDLE_BITS = 28
 
 _open: "weakref.WeakValueDictionary[int, Device]" = weakref.WeakValueDictionary()
-_in_use: list["Device"] = []
+_current: "Device | None" = None
 
 
 class Device:
@@ -49,11 +47,6 @@ class Device:
         """Called just before a kernel runs and, with the outcome's report filled in, just after."""
         self.explain: Callable[[Outcome, KernelReport], Sequence[str]] = lambda outcome, report: ()
         """Puts into words the faults so far of a kernel that is taking long."""
-        recorder.trace.watchers.append(self._end_polling)
-
-    def _end_polling(self, event: Traced) -> None:
-        if type(event) is HostPoll:
-            self.drain()
 
     def stream(self, handle: int) -> Stream:
         if (other := self._other((handle >> _HANDLE_BITS) - 1)) and handle in other.queue.streams:
@@ -136,8 +129,6 @@ class Device:
     def close(self) -> None:
         """Drop queued work and release all memory."""
         with self.lock:
-            with suppress(ValueError):
-                self.recorder.trace.watchers.remove(self._end_polling)
             self.queue.abandon()
             self.memory.free_all()
             self.dropped.clear()
@@ -147,16 +138,12 @@ class Device:
 
 
 def current() -> Device:
-    if not _in_use:
+    if _current is None:
         raise UserError("No virtual GPU is in use. Start with `%load_ext gpumem` or `gpumem run`.")
-    return _in_use[-1]
+    return _current
 
 
-@contextmanager
-def use(device: Device) -> Iterator[Device]:
-    """Make `device` the one that the runtime and numba.cuda modules act on, in all threads."""
-    _in_use.append(device)
-    try:
-        yield device
-    finally:
-        del _in_use[max(i for i, other in enumerate(_in_use) if other is device)]
+def make_current(device: Device | None) -> None:
+    """The session names the device that the runtime and numba.cuda act on, in all threads."""
+    global _current
+    _current = device

@@ -1,31 +1,39 @@
 """Observes what host code does between its CUDA calls, and writes that into the trace."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 
+from gpumem.host.patches import Patches
 from gpumem.record.calls import Recorder
-from gpumem.trace.events import SUCCESS, Allocate, Event, Free, Launch, Reset
+from gpumem.trace.events import SUCCESS, Allocate, Event, Free, Reset
+from gpumem.trace.log import Trace
 from gpumem.trace.memory import MemoryState
 from gpumem.watch import addresses, clocks
 from gpumem.watch.addresses import DevicePointerOnHost
 from gpumem.watch.buffers import Buffers
 from gpumem.watch.codes import ignored_code
 
-__all__ = ["DevicePointerOnHost", "end_cell", "start"]
+__all__ = ["DevicePointerOnHost", "Watch", "start"]
 
 
-class _Watch:
-    def __init__(self, recorder: Recorder) -> None:
-        self.trace = trace = recorder.trace
+class Watch:
+    """Of one GPU. `let_work_finish` is called when host code polls memory for that GPU's work."""
+
+    def __init__(self, recorder: Recorder, let_work_finish: Callable[[], None]) -> None:
+        self.trace = recorder.trace
         self._addresses_return = recorder.on_card
         self.memory = MemoryState()
-        self.buffers = Buffers(trace, self.memory)
+        self.buffers = Buffers(self.trace, self.memory, let_work_finish)
+        self.trace.watchers.append(self._see)
 
-    def seen(self, event: Event) -> None:
+    def close(self) -> None:
+        self.trace.watchers.remove(self._see)
+        self.buffers.pause()
+
+    def _see(self, event: Event) -> None:
         if event.error != SUCCESS:
             if ignored := ignored_code(event):
                 self.trace.add(ignored)
-        elif type(event) is not Launch or self.buffers.may_concern(event):
+        elif self.buffers.may_concern(event):
             if isinstance(event, Allocate | Free | Reset):
                 self.memory.apply(event)
             if isinstance(event, Free) and self._addresses_return:
@@ -34,36 +42,14 @@ class _Watch:
             self.buffers.seen(event)
 
 
-_watches: list[_Watch] = []
-_wrappers = ExitStack()
+def start(patches: Patches, watches: Callable[[], list[Watch]]) -> None:
+    """Watch clocks and ctypes. `watches` gives those of the GPUs in use, the current one last."""
 
+    def current_trace() -> Trace | None:
+        return in_use[-1].trace if (in_use := watches()) else None
 
-def end_cell() -> None:
-    """Stop following the work that a notebook's cell has left in flight."""
-    for watch in _watches:
-        watch.buffers.forget()
+    def is_on_device(address: int) -> bool:
+        return "device" in [watch.memory.space_of(address) for watch in watches()]
 
-
-def start(recorder: Recorder) -> Callable[[], None]:
-    """Watch host code until the function returned is called. Watches nest: the latest has it."""
-    watch = _Watch(recorder)
-    if _watches:
-        _watches[-1].buffers.pause()
-    else:
-        clocks.wrap(_wrappers, lambda: _watches[-1].trace if _watches else None)
-        addresses.wrap(_wrappers, lambda: [(w.trace, w.memory) for w in reversed(_watches)])
-    _watches.append(watch)
-    watch.trace.watchers.append(watch.seen)
-
-    def stop() -> None:
-        if watch not in _watches:
-            return
-        _watches.remove(watch)
-        watch.trace.watchers.remove(watch.seen)
-        watch.buffers.pause()
-        if _watches:
-            _watches[-1].buffers.resume()
-        else:
-            _wrappers.close()
-
-    return stop
+    clocks.wrap(patches, current_trace)
+    addresses.Guard(is_on_device, current_trace).install(patches)

@@ -22,10 +22,11 @@ from gpumem.trace.events import (
     Pointer,
     RecordEvent,
     Reset,
+    Wait,
 )
 from gpumem.trace.log import Trace
 from gpumem.trace.memory import MemoryState
-from gpumem.trace.observed import FreedAccess, HostAccess, HostPoll
+from gpumem.trace.observed import FreedAccess, HostAccess
 from gpumem.trace.ordering import Ordering, Stamp
 from gpumem.trace.site import Site
 from gpumem.watch.lines import LineFollower
@@ -57,12 +58,15 @@ class Loan(NamedTuple):
 
 
 class Buffers:
-    def __init__(self, trace: Trace, memory: MemoryState) -> None:
+    def __init__(
+        self, trace: Trace, memory: MemoryState, let_work_finish: Callable[[], None]
+    ) -> None:
         self._host_visible: set[int] = set()
         self._device_only: set[int] = set()
         """Addresses of kernel arguments that are known to be in no host-visible block."""
         self._trace = trace
         self._memory = memory
+        self._let_work_finish = let_work_finish
         self._ordering = Ordering()
         self._in_flight: dict[tuple[Loan, int], Stamp] = {}
         self._freed: deque[range] = deque(maxlen=IN_FLIGHT_KEPT)
@@ -70,11 +74,13 @@ class Buffers:
         self._told: set[tuple[Site, int]] = set()
         self._lines = LineFollower(self._inspect)
 
-    def may_concern(self, launch: Launch) -> bool:
-        """A quick test, since it is made on every launch."""
+    def may_concern(self, event: Event) -> bool:
+        """A quick test, which spares a loop of launches and waits the cost of `seen`."""
+        if type(event) is not Launch:
+            return type(event) is not Wait or bool(self._in_flight)
         if not self._host_visible:
             return False
-        addresses = {array.address for array in launch.arguments}
+        addresses = {array.address for array in event.arguments}
         return bool(self._in_flight) or not addresses <= self._device_only
 
     def seen(self, event: Event) -> None:
@@ -175,7 +181,7 @@ class Buffers:
         if polls and not any(use.write for use, _ in clashes):
             # The loop ends only once the work has run, so it is a wait of the program's own.
             self._in_flight.clear()
-            self._trace.add(HostPoll(call="", site=where))
+            self._let_work_finish()
             self.pause()
             return None
 

@@ -6,11 +6,11 @@ import sys
 import time
 import timeit
 from collections.abc import Callable
-from contextlib import ExitStack
 from types import FrameType
 from typing import Any
 
 from gpumem.host import site
+from gpumem.host.patches import Patches
 from gpumem.trace.log import Trace
 from gpumem.trace.observed import ClockRead
 from gpumem.trace.site import Site
@@ -50,10 +50,10 @@ STARTING_TIMES = ("_t0", "wall_st")
 """The variables in which %timeit and %time keep their first reading."""
 
 
-def wrap(undo: ExitStack, current: CurrentTrace) -> None:
+def wrap(patches: Patches, current: CurrentTrace) -> None:
     clocks = {name: Clock(name, current) for name in CLOCKS}
     _swap([(clock.read, clock) for clock in clocks.values()])
-    undo.callback(_swap, [(clock, clock.read) for clock in clocks.values()])
+    patches.undo_with("time.*", _swap, [(clock, clock.read) for clock in clocks.values()])
 
     plain = timeit.Timer.timeit
 
@@ -64,8 +64,7 @@ def wrap(undo: ExitStack, current: CurrentTrace) -> None:
         _record(current(), ClockRead(call="timeit", site=site.here()))
         return seconds
 
-    timeit.Timer.timeit = timed  # type: ignore[method-assign]
-    undo.callback(setattr, timeit.Timer, "timeit", plain)
+    patches.replace("timeit.Timer.timeit", timed)
 
 
 def _swap(pairs: list[tuple[Any, Any]]) -> None:
