@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gpumem import session, watch
+from gpumem import session
 from gpumem.findings.analysis import Analysis
 from gpumem.trace.events import Launch, Work
 from gpumem.trace.log import Trace
@@ -143,7 +143,7 @@ def run_cell():
             if drain:
                 gpu.device.drain()
             gpu.recorder.note_variables(namespace)
-            watch.end_cell()
+            gpu.watch.buffers.forget()
             findings, notes = gpu.analysis.new(), gpu.analysis.new_notes()
             return SimpleNamespace(findings=findings, notes=notes, file=name, since=since)
 

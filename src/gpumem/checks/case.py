@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from html import escape
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -23,19 +23,17 @@ from gpumem.checks.result import WAITS_FOR, Part
 from gpumem.checks.run import Run
 from gpumem.cuda_utils import cuda_check
 from gpumem.host.cells import line_number
+from gpumem.session import Gpu
 from gpumem.session.facade import Kernel
 from gpumem.trace.events import ON_DEVICE, Event
 from gpumem.trace.site import NOWHERE, Site
-
-if TYPE_CHECKING:
-    from gpumem.session import Gpu
 
 At = Event | Site | None
 """The call, or the line, that a failure points at."""
 
 
 class Case:
-    def __init__(self, check: Check, number: int, gpu: "Gpu", attempt: Attempt, loan: Loan) -> None:
+    def __init__(self, check: Check, number: int, gpu: Gpu, attempt: Attempt, loan: Loan) -> None:
         self.given = [*check.visible, *check.hidden][number]
         self.hidden = number >= len(check.visible)
         self.rng = np.random.default_rng([zlib.crc32(check.name.encode()), number])

@@ -17,6 +17,7 @@ from types import CodeType, FrameType, ModuleType
 import numpy as np
 
 from gpumem.checks.source import Calling, statements_of
+from gpumem.findings.touches import touches_of
 from gpumem.host import arrays, source, variables
 from gpumem.trace.events import SUCCESS, Allocate, Copy, Event, Launch
 from gpumem.trace.memory import MemoryState
@@ -70,7 +71,7 @@ class Looks:
                 if direction == "DtoH" and not event.hidden:
                     self._see_download(event, self._calling.frames())
 
-    def confirmed(self) -> set[int]:
+    def confirmed(self, memory: MemoryState) -> set[int]:
         """Their numbers. Ask once the answer has returned, since what outlives it may be used."""
         looks = {number for number, target in self._targets.items() if target() is None}
         shown = {block for number in looks for block in self._touched.get(number, ())}
@@ -80,8 +81,7 @@ class Looks:
         # A helper may have a kernel work out what is shown, in an array of Numba's.
         scratch = self._numbas & (shown - used)
         for launch, given in self._launches:
-            footprints = launch.report.footprints if launch.report else ()
-            written = {given.get(each.address) for each in footprints if each.written}
+            written = {given.get(address) for address in touches_of(launch, memory).seen_written}
             if written and written <= scratch:
                 looks.add(launch.number)
             else:

@@ -157,11 +157,8 @@ class Provenance:
         region = self._gpu.device.memory.region_at(argument.address)
         if dtype is None or dtype.kind not in "iuf" or region is None or region.freed:
             return None
-        axes = zip(argument.shape, argument.strides, strict=True)
-        reaches = [max(0, length - 1) * stride for length, stride in axes]
-        first = argument.address - region.address
-        start = max(0, first + sum(reach for reach in reaches if reach < 0))
-        stop = first + sum(reach for reach in reaches if reach > 0) + dtype.itemsize
+        start, stop = (argument.address - region.address + offset for offset in argument.reach)
+        start = max(0, start)
         data = region.data[start:stop]
         whole = data[: data.size - data.size % dtype.itemsize]
         return Array(argument.name, region, start, whole.view(dtype))

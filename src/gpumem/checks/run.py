@@ -5,7 +5,7 @@ from collections.abc import Collection, Container
 from dataclasses import replace
 from functools import partial
 from numbers import Number
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,14 +13,13 @@ from gpumem.checks.failure import Failure
 from gpumem.checks.looks import Looks
 from gpumem.checks.provenance import Provenance
 from gpumem.checks.source import Calling
+from gpumem.findings.finding import Finding
 from gpumem.findings.kinds.uninitialised_read import NOT_CLEARED
+from gpumem.findings.touches import Touches, touches_of
 from gpumem.findings.wording import access_of, type_name
+from gpumem.session import Gpu
 from gpumem.trace.events import ON_DEVICE, SUCCESS, Allocate, Copy, Event, Free, Launch, Wait
 from gpumem.trace.site import Site
-
-if TYPE_CHECKING:
-    from gpumem.findings.finding import Finding
-    from gpumem.session import Gpu
 
 E = TypeVar("E", bound=Event)
 
@@ -32,7 +31,7 @@ class Run:
 
     def __init__(
         self,
-        gpu: "Gpu",
+        gpu: Gpu,
         call: partial[Any],
         files: Container[str],
         provenance: Provenance | None = None,
@@ -57,7 +56,7 @@ class Run:
         gpu.trace.watchers.append(self._see)
         try:
             self._returned = value = self._calling.run()
-            # A later wait must not mend a result that was stale when it was returned.
+            # A later wait must not fix a result that was stale when it was returned.
             self._value = value.copy() if type(value) is np.ndarray else value
         except KeyboardInterrupt:
             raise
@@ -65,7 +64,7 @@ class Run:
             self.error = error
         finally:
             gpu.trace.watchers.remove(self._see)
-        self._looking = self._looks.confirmed()
+        self._looking = self._looks.confirmed(self._memory)
 
     def _see(self, event: Event) -> None:
         self.events.append(event)
@@ -147,27 +146,29 @@ class Run:
         return self._value
 
     @property
-    def findings(self) -> list["Finding"]:
+    def findings(self) -> list[Finding]:
         self._gpu.device.drain()
         numbers = {event.number for event in self.events}
         found = [each for each in self._gpu.findings(final=False) if each.event in numbers]
         kept = (self._in_place_of(each) if each.event in self._looking else each for each in found)
         return list(filter(None, kept))
 
-    def _in_place_of(self, of_look: "Finding") -> "Finding | None":
+    def _in_place_of(self, of_look: Finding) -> Finding | None:
         """A look at unwritten memory is reported in place of the kernel that then reads it."""
         for launch in self.launches if of_look.kind == "uninitialised-read" else ():
-            for fault in launch.report.faults if launch.report else ():
-                if fault.kind == "unwritten":
-                    return replace(
-                        of_look,
-                        site=fault.site,
-                        event=launch.number,
-                        what=f"{access_of(fault, launch)}, which nothing has written.",
-                        why=NOT_CLEARED,
-                        remedy="Fill or clear it before the launch.",
-                    )
+            for fault in touches_of(launch, self._memory).faults("unwritten"):
+                return replace(
+                    of_look,
+                    site=fault.site,
+                    event=launch.number,
+                    what=f"{access_of(fault, launch)}, which nothing has written.",
+                    why=NOT_CLEARED,
+                    remedy="Fill or clear it before the launch.",
+                )
         return None
+
+    def _touches(self) -> list[Touches]:
+        return [touches_of(launch, self._memory) for launch in self.launches]
 
     def direction(self, copy: Copy) -> str:
         return self._directions[copy.number]
@@ -299,13 +300,7 @@ class Run:
 
     def expect_computed_by_kernel(self, result: np.ndarray | None = None) -> None:
         self._gpu.device.drain()
-        written = {
-            footprint.address
-            for launch in self.launches
-            if launch.report
-            for footprint in launch.report.footprints
-            if footprint.written
-        }
+        written = {address for touches in self._touches() for address in touches.seen_written}
         if not written:
             self.expect_no_error()
             raise Failure(
@@ -343,7 +338,7 @@ class Run:
             match self.direction(copy):
                 case "HtoD" if moved == wanted and target and target.address in written:
                     # Uploading the finished answer is no computation, unless it is the input too.
-                    if not any(self._reads(launch, target.address) for launch in self.launches):
+                    if not any(target.address in each.seen_read for each in self._touches()):
                         return False
                 case "DtoD" if from_kernel and target:
                     written.add(target.address)
@@ -351,13 +346,8 @@ class Run:
                     returned |= moved is None or moved in wanted or wanted in moved
         return returned
 
-    @staticmethod
-    def _reads(launch: Launch, address: int) -> bool:
-        report = launch.report
-        return bool(report and any(f.address == address and f.read for f in report.footprints))
 
-
-def _failure(finding: "Finding") -> Failure:
+def _failure(finding: Finding) -> Failure:
     failure = Failure(finding.message, finding.kind, finding.site)
     failure.event = finding.event
     return failure

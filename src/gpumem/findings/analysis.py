@@ -5,6 +5,7 @@ from functools import partial
 
 from gpumem.findings.finding import Finding, Note
 from gpumem.findings.kinds import RULES
+from gpumem.findings.language import Language
 from gpumem.findings.notes import NOTE_READERS
 from gpumem.findings.repeats import without_repeats
 from gpumem.findings.rule import Reader
@@ -17,11 +18,12 @@ from gpumem.trace.observed import Observed
 class Analysis:
     """Does no work until it is asked, or until the trace is about to drop its older events."""
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, language: Language = Language.PYTHON) -> None:
         self._trace = trace
         self._next = 0
-        self._run = Run(trace.origin.copy())
-        self._readers = [reader(self._run) for reader in (*RULES, *NOTE_READERS)]
+        self._run = Run(trace.origin.copy(), language)
+        readers: list[type[Reader]] = [*RULES, *NOTE_READERS]
+        self._readers = [reader(self._run) for reader in readers if language in reader.languages]
         self._readers_of: dict[type[Event], list[Reader]] = {}
         self._earlier: Recent[Key, Finding] = Recent()
         self._earlier_notes: Recent[Hashable, Note] = Recent()
@@ -98,8 +100,9 @@ class Analysis:
 
     def _ran(self, launch: Launch) -> None:
         if report := launch.report:
+            touches = self._run.touches(launch)
             for reader in self._readers:
-                reader.ran(launch, report)
+                reader.ran(launch, touches)
             self._run.crashed |= report.error is not None
 
     def _interested(self, kind: type[Event]) -> list[Reader]:

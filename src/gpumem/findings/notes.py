@@ -2,24 +2,23 @@
 
 from gpumem.findings.finding import Note
 from gpumem.findings.rule import Reader
-from gpumem.findings.run import is_checked
 from gpumem.findings.stopwatch import Stopwatch
+from gpumem.findings.touches import Touches, is_virtual
 from gpumem.trace.events import Launch, Work
-from gpumem.trace.kernel import KernelReport
 from gpumem.trace.observed import ClockRead
 from gpumem.trace.ordering import Stamp
 
 
 class ThinnedChecks(Reader):
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        if report.thinned:
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        if (report := launch.report) and report.thinned:
             note = Note("thinned", launch.site, f"{launch.kernel}: {report.thinned}")
             self.run.noted.setdefault(("thinned", launch.kernel), note)
 
 
 class HostClock(Stopwatch):
     def timed(self, stop: ClockRead, work: list[tuple[Work, Stamp]]) -> None:
-        if any(is_checked(each) for each, _ in work):
+        if any(is_virtual(each) for each, _ in work):
             message = (
                 f"On the virtual GPU, {stop.call} measures how long this computer's CPU takes to "
                 "compile and imitate the work. That is not GPU time, and it can rank two kernels "

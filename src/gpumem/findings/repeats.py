@@ -1,4 +1,4 @@
-"""Thins a card's launch loops, so that reading them costs next to nothing per launch."""
+"""Thins a real GPU's launch loops, so that reading them costs next to nothing per launch."""
 
 from collections.abc import Iterable, Iterator
 
@@ -13,7 +13,7 @@ ONE = (1, 1, 1)
 def without_repeats(events: Iterable[Event]) -> Iterator[Event]:
     """Leave out a launch made twice already, in the same stream, with no memory call since.
 
-    A card says nothing about a launch, so a third like it shows nothing new. Launches of one
+    A real GPU says nothing about a launch, so a third like it shows nothing new. Launches of one
     thread all stay, to be counted.
     """
     stream = None

@@ -4,10 +4,11 @@ from collections.abc import Hashable, Iterable
 from typing import Any, ClassVar
 
 from gpumem.findings.finding import Finding, Severity
+from gpumem.findings.language import Language
 from gpumem.findings.run import Key, Run, kernel_of
+from gpumem.findings.touches import Touches
 from gpumem.findings.wording import sentence
 from gpumem.trace.events import Event, Launch
-from gpumem.trace.kernel import KernelReport
 from gpumem.trace.memory import Block
 from gpumem.trace.site import Site
 
@@ -17,9 +18,11 @@ class Reader:
 
     reads: ClassVar[tuple[type[Event], ...]] = ()
     """The events that `succeeded` and `failed` are given."""
+    languages: ClassVar[tuple[Language, ...]] = tuple(Language)
+    """Those in which the mistake can be made, and found."""
 
     def __init__(self, run: Run) -> None:
-        self.run = run
+        self.run, self.language = run, run.language
 
     def succeeded(self, event: Any) -> None:
         pass
@@ -30,8 +33,8 @@ class Reader:
     def stuck(self, event: Event) -> None:
         """A call returned a sticky error, and no finding has explained that yet."""
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        """The virtual GPU has run this launch. Later calls may have been read since."""
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        """The launch has run, and its accesses were seen. Later calls may have been read since."""
 
     def conclude(self, final: bool) -> None:
         """Findings are being asked for; if `final`, the program has come to its end."""

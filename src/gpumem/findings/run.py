@@ -2,12 +2,13 @@
 
 from collections import Counter, OrderedDict, deque
 from collections.abc import Callable, Hashable, Iterable
-from math import prod
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from gpumem.findings.finding import Finding, Note
+from gpumem.findings.language import Language
+from gpumem.findings.span import Span
+from gpumem.findings.touches import Touches, is_awaited, touches_of
 from gpumem.trace.events import Argument, Copy, Launch, Memset, Pointer, Work
-from gpumem.trace.kernel import Fault, KernelReport
 from gpumem.trace.memory import Block, MemoryState
 from gpumem.trace.ordering import Ordering, Stamp
 
@@ -23,32 +24,6 @@ K = TypeVar("K")
 V = TypeVar("V")
 Key = tuple[Hashable, ...]
 """A finding's kind, then whatever tells it from others of that kind."""
-
-
-class Span(NamedTuple):
-    """Some bytes of a block, by their offsets."""
-
-    block: Block
-    start: int
-    stop: int
-    dense: bool = True
-    """False where only the first and last bytes are sure to be included."""
-
-    @property
-    def size(self) -> int:
-        return self.stop - self.start
-
-    def overlaps(self, other: "Span") -> bool:
-        return self.block is other.block and self.start < other.stop and other.start < self.stop
-
-    def surely_meets(self, other: "Span") -> bool:
-        if not self.overlaps(other) or (self.dense and other.dense):
-            return self.overlaps(other)
-        return any(
-            (a.dense and (a.start <= b.start or b.stop <= a.stop))
-            or (a.start == b.start or a.stop == b.stop)
-            for a, b in ((self, other), (other, self))
-        )
 
 
 class Recent(OrderedDict[K, V]):
@@ -68,8 +43,8 @@ class Recent(OrderedDict[K, V]):
 class Run:
     """While a rule looks at an event, `memory` is as it was before that event."""
 
-    def __init__(self, memory: MemoryState) -> None:
-        self.memory = memory
+    def __init__(self, memory: MemoryState, language: Language) -> None:
+        self.memory, self.language = memory, language
         self.ordering = Ordering()
         self.stamp: Stamp | None = None
         """Of the event being looked at, if it queued work."""
@@ -110,7 +85,7 @@ class Run:
 
     def once_run(self, work: Work, look: Callable[[], None]) -> None:
         """Look now, or later if this is the virtual GPU's work and it is still queued."""
-        if is_queued(work):
+        if is_awaited(work):
             self._waiting.append((work, look))
         else:
             look()
@@ -136,7 +111,7 @@ class Run:
         return src == "device" and dst != "device"
 
     def arguments(self, launch: Launch) -> list[tuple[Argument, Span]]:
-        """The arrays given to a kernel that lie in a block."""
+        """The arrays and pointers given to a kernel that lie in a block."""
         # Several rules ask about each launch in turn.
         if launch is self._arguments[0]:
             return self._arguments[1]
@@ -145,22 +120,11 @@ class Run:
         for array in launch.arguments:
             block = self.memory.block_at(array.address)
             if block and all(array.shape) and self.memory.space_of(array.address) != "pageable":
-                steps = [(n - 1) * step for n, step in zip(array.shape, array.strides, strict=True)]
-                first = array.address - block.address
-                start = first + sum(step for step in steps if step < 0)
-                stop = first + sum(step for step in steps if step > 0) + array.itemsize
-                dense = stop - start == prod(array.shape) * array.itemsize
-                found.append((array, Span(block, start, stop, dense)))
+                found.append((array, Span.of(array, block)))
         return found
 
-    def touched(self, report: KernelReport, write: bool) -> list[Span]:
-        """What a kernel read, or wrote."""
-        spans = []
-        for footprint in report.footprints:
-            block = self.memory.block_at(footprint.address)
-            if block and (offsets := footprint.written if write else footprint.read):
-                spans.append(Span(block, *offsets, footprint.dense))
-        return spans
+    def touches(self, launch: Launch) -> Touches:
+        return touches_of(launch, self.memory, self.arguments(launch))
 
 
 def extent(work: Copy | Memset, end: Pointer) -> int:
@@ -171,17 +135,3 @@ def extent(work: Copy | Memset, end: Pointer) -> int:
 def kernel_of(launch: Launch) -> Hashable:
     """What tells one kernel from another. Two may share a name, or the line that launches them."""
     return launch.kernel, launch.defined
-
-
-def is_checked(work: Work) -> bool:
-    """Whether the virtual GPU has this work, and so says what became of it."""
-    return work.outcome is not None and work.outcome.basis == "modelled"
-
-
-def is_queued(work: Work) -> bool:
-    return work.outcome is not None and is_checked(work) and not work.outcome.done
-
-
-def faults_of(launch: Launch, *kinds: str) -> list[Fault]:
-    report = launch.report
-    return [fault for fault in report.faults if fault.kind in kinds] if report else []

@@ -5,6 +5,7 @@ from math import prod
 
 import numpy as np
 
+from gpumem.findings.language import Language
 from gpumem.host.cells import place
 from gpumem.trace.events import Copy, Event, Launch, Memset, Stale
 from gpumem.trace.kernel import Fault, Thread
@@ -18,6 +19,16 @@ SPACES = {
     "managed": "managed memory",
     "pageable": "ordinary host memory",
 }
+CPP_TYPES = {
+    "bool": "bool",
+    "int32": "int",
+    "float16": "__half",
+    "float32": "float",
+    "float64": "double",
+    "complex64": "cuComplex",
+    "complex128": "cuDoubleComplex",
+}
+FORTRAN_TYPES = {"b": "logical", "i": "integer", "u": "integer", "f": "real", "c": "complex"}
 
 
 def listed(items: list[str]) -> str:
@@ -71,26 +82,46 @@ def threads_of(launch: Launch) -> int:
     return prod(launch.grid) * prod(launch.block)
 
 
-def thread_of(thread: Thread, launch: Launch) -> str:
+def _first_index(language: Language) -> int:
+    """The trace counts elements, threads and blocks from 0, and Fortran counts them from 1."""
+    return 1 if language is Language.FORTRAN else 0
+
+
+def thread_of(thread: Thread, launch: Launch, language: Language) -> str:
     def position(index: tuple[int, ...], extent: tuple[int, ...]) -> str:
         used = max((axis for axis, size in enumerate(extent) if size > 1), default=0) + 1
-        return str(index[0] if used == 1 else tuple(index[:used]))
+        shown = tuple(at + _first_index(language) for at in index[:used])
+        return str(shown[0] if used == 1 else shown)
 
     block, within = position(thread.block, launch.grid), position(thread.thread, launch.block)
     return f"block {block}, thread {within}"
 
 
-def element_of(fault: Fault) -> str:
-    return f"{fault.array or 'an array'}[{', '.join(map(str, fault.index))}]"
+def element_of(fault: Fault, language: Language) -> str:
+    indices = [str(index + _first_index(language)) for index in fault.index]
+    subscript = language.pick(
+        python=f"[{', '.join(indices)}]",
+        cpp=f"[{']['.join(indices)}]",
+        fortran=f"({', '.join(indices)})",
+    )
+    return (fault.array or "an array") + subscript
 
 
-def access_of(fault: Fault, launch: Launch) -> str:
-    return f"{launch.kernel} {'writes' if fault.write else 'reads'} {element_of(fault)}"
+def access_of(fault: Fault, launch: Launch, language: Language = Language.PYTHON) -> str:
+    return f"{launch.kernel} {'writes' if fault.write else 'reads'} {element_of(fault, language)}"
 
 
-def culprits_of(fault: Fault, launch: Launch) -> str:
+def access_by(fault: Fault, launch: Launch, language: Language, flaw: str = "") -> str:
+    """The access, what is wrong with it, then the threads that made it."""
+    thread = thread_of(fault.thread, launch, language)
     others = f"; {fault.count:,} threads do this" if fault.count > 1 else ""
-    return f"({thread_of(fault.thread, launch)}{others})"
+    return f"{access_of(fault, launch, language)}{flaw} ({thread}{others})"
+
+
+def barrier(language: Language) -> str:
+    return language.pick(
+        python="`cuda.syncthreads()`", cpp="`__syncthreads()`", fortran="`syncthreads()`"
+    )
 
 
 def element_type(name: str) -> np.dtype | None:
@@ -98,8 +129,17 @@ def element_type(name: str) -> np.dtype | None:
     return np.dtype(name) if re.fullmatch(r"bool|(u?int|float|complex)\d+", name) else None
 
 
-def type_name(dtype: str) -> str:
-    return "records" if element_type(dtype) is None else dtype
+def type_name(dtype: str, language: Language = Language.PYTHON) -> str:
+    element = element_type(dtype)
+    if element is None:
+        return language.pick(python="records", cpp="structs", fortran="derived types")
+    # Fortran's kind of a complex number is that of each part.
+    kind = element.itemsize // 2 if element.kind == "c" else element.itemsize
+    return language.pick(
+        python=dtype,
+        cpp=CPP_TYPES.get(dtype, f"{dtype}_t"),
+        fortran=f"{FORTRAN_TYPES[element.kind]}({kind})",
+    )
 
 
 def host_name(copy: Copy, sent: bool) -> str:

@@ -53,16 +53,32 @@ class Pointer:
 
 @dataclass(slots=True, frozen=True)
 class Argument:
-    """An array given to a kernel. One inside a tuple is named as the kernel would: `v.elements`."""
+    """An array or a pointer given to a kernel. `Argument(name, address)` is a bare pointer.
+
+    A tuple or a struct that is passed by value has no address. Each array or pointer in it is an
+    argument of its own, named as the kernel would: `v.elements`.
+    """
 
     name: str
     address: int
-    dtype: str
-    itemsize: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
+    dtype: str = ""
+    itemsize: int = 0
+    shape: tuple[int, ...] = ()
+    strides: tuple[int, ...] = ()
     hidden_copy: bool = False
     """It was a NumPy array, so Numba copied it in and out around the launch."""
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is only an address, with no element type or length."""
+        return not self.dtype
+
+    @property
+    def reach(self) -> tuple[int, int]:
+        """The offsets from `address` of an array's lowest byte, and of one past its highest."""
+        axes = zip(self.shape, self.strides, strict=True)
+        steps = [max(0, length - 1) * stride for length, stride in axes]
+        return sum(s for s in steps if s < 0), sum(s for s in steps if s > 0) + self.itemsize
 
 
 @dataclass(slots=True, frozen=True)
@@ -116,7 +132,7 @@ class Allocate(Event):
     stream: int | None = None
     """Set for stream-ordered allocation."""
     unseen_kernels: bool = False
-    """The program can launch kernels that the trace does not show, as with CuPy on a card."""
+    """The program can launch kernels that the trace does not show, as with CuPy on a real GPU."""
     target: str = ""
     """The variable that the student's line assigns it to."""
     scope: str = ""
@@ -133,7 +149,7 @@ class Free(Event):
 
 @dataclass(slots=True, kw_only=True)
 class Reused(Event):
-    """The address of a freed block has since gone to a host array, as a card's may."""
+    """The address of a freed block has since gone to a host array, as a real GPU's may."""
 
     address: int
 
@@ -144,7 +160,7 @@ class Work(Event):
 
     stream: int = DEFAULT_STREAM
     outcome: Outcome | None = None
-    """Filled in when the work runs. A card gives one only while a timeline is measured."""
+    """Filled in when the work runs. A real GPU gives one only while a timeline is measured."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -184,13 +200,13 @@ class Memset(Work):
 class Launch(Work):
     kernel: str
     defined: Site = NOWHERE
-    """Where the kernel's source starts, on a card, which gives no report of its accesses."""
+    """Where the kernel's source starts, on a real GPU, which gives no report of its accesses."""
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
     shared_bytes: int = 0
     arguments: tuple[Argument, ...] = ()
     repeats: int = 1
-    """A card's recorder folds the identical launches of a loop that only launches."""
+    """A real GPU's recorder folds the identical launches of a loop that only launches."""
 
     @property
     def report(self) -> KernelReport | None:

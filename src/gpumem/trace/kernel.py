@@ -103,7 +103,7 @@ class KernelReport:
     touches: Sequence[Touch] | None = None
     """Every access, for a launch small enough to draw; empty once many others have followed."""
     error: str | None = None
-    """The sticky error that a card would raise, such as "cudaErrorIllegalAddress"."""
+    """The sticky error that a real GPU would raise, such as "cudaErrorIllegalAddress"."""
     thinned: str = ""
     """Which check was thinned for the size of this launch, and how, as a sentence."""
     interrupted: bool = False

@@ -45,7 +45,7 @@ class Block:
     freed: Event | None = None
     written: Spans = field(default_factory=Spans)
     perhaps_written: bool = False
-    """Something that the trace cannot see into had it: a kernel on a card, or the host."""
+    """Something that the trace cannot see into had it: a kernel on a real GPU, or the host."""
     pointers: dict[int, int] = field(default_factory=dict)
     """The addresses stored in it, by offset."""
 

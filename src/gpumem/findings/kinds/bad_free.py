@@ -44,8 +44,13 @@ class BadFree(Rule):
             self.report(
                 event,
                 f"{event.call} is given {name}, which CUDA did not allocate.",
-                "It takes only an address that its own allocation call returned. The memory of a "
-                "NumPy array is ordinary host memory, and Python frees it.",
+                "It takes only an address that its own allocation call returned. "
+                + self.language.pick(
+                    python="The memory of a NumPy array is ordinary host memory, and Python "
+                    "frees it.",
+                    cpp="Memory from `malloc` or `new` goes back with `free` or `delete`.",
+                    fortran="An allocatable host array goes back with `deallocate`.",
+                ),
                 "Pass the device address instead, or remove this call.",
             )
             return
@@ -83,7 +88,7 @@ class BadFree(Rule):
             f"{event.call} frees {name} twice: it was already freed at "
             f"{freed_at(freed, event.site)}.",
             "The variable still holds the old address, which may by now be another allocation's.",
-            _free_once(event, freed),
+            self._free_once(event, freed),
         )
 
     def _stale(self, event: Free, name: str, stale: Stale, victim: Block | None) -> None:
@@ -95,7 +100,16 @@ class BadFree(Rule):
             f"{freed_at(stale.freed, event.site)}, and so frees {other} instead.",
             f"A pointer keeps its address after a free, and this address has since gone to {other}."
             " CUDA sees only the number, so no error is returned.",
-            _free_once(event, stale.freed),
+            self._free_once(event, stale.freed),
+        )
+
+    def _free_once(self, event: Free, freed: Event) -> str:
+        if freed.site != event.site:
+            return "Free each allocation once. If two variables hold one address, free only one."
+        return "This line has freed it before. " + self.language.pick(
+            python="In a notebook, first allocate it again.",
+            cpp="In a destructor, that means the object was copied: delete its copy constructor.",
+            fortran="Free it once, after any loop.",
         )
 
     def _numbas(self, event: Free, block: Block) -> None:
@@ -111,9 +125,3 @@ class BadFree(Rule):
 def is_echo_of_a_stale_free(run: Run, freed: Event) -> bool:
     """Whether this cell has been told already that the free took the wrong allocation."""
     return freed.stale_operand is not None and (BadFree.kind, freed.site) in run.found
-
-
-def _free_once(event: Free, freed: Event) -> str:
-    if freed.site == event.site:
-        return "This line has freed it before. In a notebook, first allocate it again."
-    return "Free each allocation once. If two variables hold one address, free only one."

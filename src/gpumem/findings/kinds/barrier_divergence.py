@@ -1,10 +1,9 @@
 """The threads of a block wait at different barriers."""
 
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import faults_of
-from gpumem.findings.wording import line_of, thread_of
+from gpumem.findings.touches import Touches
+from gpumem.findings.wording import barrier, line_of, thread_of
 from gpumem.trace.events import Launch
-from gpumem.trace.kernel import KernelReport
 
 
 class BarrierDivergence(Rule):
@@ -12,9 +11,10 @@ class BarrierDivergence(Rule):
     severity = "error"
     episode = "07-debugging"
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        for fault in faults_of(launch, "barrier"):
-            other = f"another ({thread_of(fault.other, launch)})" if fault.other else "another"
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        for fault in touches.faults("barrier"):
+            one = thread_of(fault.thread, launch, self.language)
+            other = f" ({thread_of(fault.other, launch, self.language)})" if fault.other else ""
             fate = (
                 f"waits at the one at {line_of(fault.other_site, fault.site)}"
                 if fault.other_site
@@ -22,11 +22,11 @@ class BarrierDivergence(Rule):
             )
             self.report(
                 launch,
-                f"In {launch.kernel}, one thread ({thread_of(fault.thread, launch)}) waits at "
-                f"this barrier, while {other} {fate}.",
-                "Every thread of a block must reach the same `cuda.syncthreads()`, and every lane "
-                "in a mask the same shuffle or vote. Otherwise a "
-                "card may hang, or go on with data that is not ready.",
+                f"In {launch.kernel}, one thread ({one}) waits at this barrier, while "
+                f"another{other} {fate}.",
+                f"Every thread of a block must reach the same {barrier(self.language)}, and every "
+                "lane in a mask the same shuffle or vote. Otherwise a card may hang, or go on with "
+                "data that is not ready.",
                 "Move the barrier out of the `if`, or the loop, that differs between threads.",
                 site=fault.site,
                 cause=launch.kernel,

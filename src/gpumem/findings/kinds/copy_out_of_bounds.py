@@ -1,5 +1,6 @@
 """A copy or memset that runs past the end of a block, or of a host array."""
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
 from gpumem.findings.run import extent
 from gpumem.findings.wording import host_name, line_of, name_of, type_name, work_of
@@ -42,17 +43,25 @@ class CopyOutOfBounds(Rule):
         what = f"{_moves(work, end, name)}{offset}, but {name} holds {block.size:,}."
         why = f"{line_of(block.allocated.site, work.site)} allocates {counted(block.size, 'byte')}."
         arrays = [work.dst.array, work.src.array] if isinstance(work, Copy) else []
-        if any(
+        # Fortran allocates by elements, so it cannot make this slip.
+        if self.language is not Language.FORTRAN and any(
             array and array.nbytes == block.size * array.itemsize == span.size for array in arrays
         ):
             return (
                 what,
                 f"{why} That is the number of elements, but an allocation counts bytes.",
-                "Allocate the array's `nbytes`.",
+                self.language.pick(
+                    python="Allocate the array's `nbytes`.", cpp="Allocate `n * sizeof(*a)` bytes."
+                ),
             )
         if span.start:
             return what, why, f"From that offset, at most {block.size - span.start:,} bytes fit."
-        return what, why, "Use one byte count, such as `a.nbytes`, to allocate and to copy."
+        remedy = self.language.pick(
+            python="Use one byte count, such as `a.nbytes`, to allocate and to copy.",
+            cpp="Use one byte count, such as `n * sizeof(*a)`, to allocate and to copy.",
+            fortran="The count is in elements, not bytes: pass the device array's `size`.",
+        )
+        return what, why, remedy
 
     def _past_array(self, work: Copy | Memset, end: Pointer) -> tuple[str, str, str] | None:
         array = end.array
@@ -62,16 +71,21 @@ class CopyOutOfBounds(Rule):
         if extent(work, end) <= room:
             return None
         name = host_name(work, sent=end is work.src)
-        remedy = "Take the count from the host array's `nbytes`, and check its length and dtype."
+        remedy = self.language.pick(
+            python="Take the count from the host array's `nbytes`, and check its length and dtype.",
+            cpp="Copy no more bytes than the host array was given, and check its element type.",
+            fortran="The count is in elements, not bytes: pass the host array's `size`.",
+        )
         if work.rows > 1 and end.pitch > work.width:
-            remedy = (
-                f"The host's pitch is given as {end.pitch:,}. For an array with no padding it is "
-                f"the width in bytes, {work.width:,}, and not the device's pitch."
+            remedy = self.language.pick(
+                python=f"The host's pitch is given as {end.pitch:,}. For an array with no padding "
+                f"it is the width in bytes, {work.width:,}, and not the device's pitch.",
+                fortran="The host's pitch is its first dimension, and not the device's pitch.",
             )
         elif (room, array.dtype) == (8, "") and "c_void_p" in work.site.text:
             name = "the c_void_p"
             remedy = "A c_void_p stands for its own 8 bytes here. Pass its `.value`, an int."
-        held = f"{room // array.itemsize:,} {type_name(array.dtype)}"
+        held = f"{room // array.itemsize:,} {type_name(array.dtype, self.language)}"
         return (
             f"{_moves(work, end, name)}, but {name} has only {room:,} from that address on.",
             "CUDA sees a host address, not the array's size"

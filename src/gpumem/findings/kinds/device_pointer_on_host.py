@@ -2,6 +2,7 @@
 
 import re
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
 from gpumem.findings.wording import name_of
 from gpumem.trace.observed import DeviceDereference
@@ -21,11 +22,16 @@ class DevicePointerOnHost(Rule):
             "but that address is in device memory.",
             "The host holds the address only as a number: what it names is on the GPU. Unstopped, "
             "this ends the process with a segmentation fault.",
-            "Fill a NumPy array, and copy it in with cudaMemcpy and cudaMemcpyHostToDevice."
-            if event.write
-            else "Copy it to a NumPy array with cudaMemcpy and cudaMemcpyDeviceToHost, and read "
-            "that.",
+            self._remedy(event.write),
         )
+
+    def _remedy(self, write: bool) -> str:
+        array = self.language.pick(python="a NumPy array", cpp="a host array")
+        if self.language is Language.FORTRAN:
+            return f"Use {array}, and copy by assignment: `{'a_d = a' if write else 'a = a_d'}`."
+        if write:
+            return f"Fill {array}, and copy it in with cudaMemcpy and cudaMemcpyHostToDevice."
+        return f"Copy it to {array} with cudaMemcpy and cudaMemcpyDeviceToHost, and read that."
 
     def _name(self, event: DeviceDereference) -> str:
         memory = self.run.memory

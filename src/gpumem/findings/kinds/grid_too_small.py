@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from gpumem.findings.kernel_indices import Demand, KernelIndices
 from gpumem.findings.kernel_source import role_of
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, Span, kernel_of
+from gpumem.findings.run import Recent, Run, kernel_of
+from gpumem.findings.span import Span
+from gpumem.findings.touches import Touches
 from gpumem.findings.wording import threads_of
 from gpumem.trace.events import Argument, Copy, Launch, Memset, Work
-from gpumem.trace.kernel import KernelReport
 from gpumem.units import counted
 
 KERNELS_KEPT = 64
@@ -28,6 +30,8 @@ class GridTooSmall(Rule):
     severity = "advice"
     episode = "01-first-kernel"
     reads = (Launch, Copy, Memset)
+    languages = (Language.PYTHON,)
+    """It reads the kernel's source, as Python."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -46,8 +50,8 @@ class GridTooSmall(Rule):
         elif target := self.run.span(event, event.dst):
             self._note_parts(event, [target])
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        self._note_parts(launch, self.run.touched(report, write=True))
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        self._note_parts(launch, touches.written)
 
     def _note_parts(self, work: Work, spans: list[Span]) -> None:
         for span in spans:

@@ -2,6 +2,7 @@
 
 from math import prod
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
 from gpumem.findings.wording import listed
 from gpumem.trace.events import Launch
@@ -13,6 +14,7 @@ class HiddenCopy(Rule):
     severity = "advice"
     episode = "03-copies"
     reads = (Launch,)
+    languages = (Language.PYTHON,)
 
     def succeeded(self, event: Launch) -> None:
         arrays = [array for array in event.arguments if array.hidden_copy and array.shape]

@@ -1,16 +1,17 @@
 """A kernel follows an address in ordinary host memory."""
 
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import NULL_PAGE, Run, faults_of, is_checked
-from gpumem.findings.wording import access_of, culprits_of, name_of
+from gpumem.findings.run import NULL_PAGE, Run
+from gpumem.findings.touches import Touches
+from gpumem.findings.wording import access_by, name_of
 from gpumem.trace.events import Event, Launch, Wait
-from gpumem.trace.kernel import KernelReport
 
 WHY = (
     "A kernel cannot reach ordinary (pageable) host memory. On a card this is "
     "cudaErrorIllegalAddress at the next wait, and every later call fails too."
 )
 DIRECT = "Allocate with cudaMalloc, copy the data in with cudaMemcpy, and pass that address."
+DIRECT_IN_FORTRAN = "Declare an array with `device`, assign the data to it, and pass that."
 NESTED = (
     "Copying a struct copies the address in it, not the data. Copy the data to the device too, "
     "and store its device address in the struct."
@@ -25,12 +26,13 @@ class HostPointerInKernel(Rule):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        # On a card an unknown address may be another library's, so it takes a fault to be sure.
+        # On a real GPU an unknown address may be another library's, so it takes a fault to be sure.
         self._suspect: tuple[Launch, str, str] | None = None
 
     def succeeded(self, event: Event) -> None:
         if isinstance(event, Launch):
-            if not (is_checked(event) or self._suspect) and (found := self._host_address(event)):
+            unseen = not self.run.touches(event).shows_faults
+            if unseen and not self._suspect and (found := self._host_address(event)):
                 self._suspect = (event, *found)
         elif isinstance(event, Wait) and event.stream is None and event.cuda_event is None:
             self._suspect = None
@@ -42,20 +44,14 @@ class HostPointerInKernel(Rule):
             self.run.crashed = True
         self._suspect = None
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        for fault in faults_of(launch, "not-device-memory"):
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        for fault in touches.faults("not-device-memory"):
             if fault.address >= NULL_PAGE:
                 culprit, remedy = self._host_address(launch) or ("", NESTED)
-                self.report(
-                    launch,
-                    f"{access_of(fault, launch)} at {fault.address:#x}, which is not device memory "
-                    f"{culprits_of(fault, launch)}."
-                    + (f" It was given {culprit}." * bool(culprit)),
-                    WHY,
-                    remedy,
-                    site=fault.site,
-                    cause=launch.kernel,
-                )
+                flaw = f" at {fault.address:#x}, which is not device memory"
+                given = f" It was given {culprit}." if culprit else ""
+                what = f"{access_by(fault, launch, self.language, flaw)}.{given}"
+                self.report(launch, what, WHY, remedy, site=fault.site, cause=launch.kernel)
 
     def _host_address(self, launch: Launch) -> tuple[str, str] | None:
         memory = self.run.memory
@@ -65,7 +61,8 @@ class HostPointerInKernel(Rule):
 
         for array in launch.arguments:
             if not array.hidden_copy and on_host(array.address):
-                return f"a host address as {array.name}", DIRECT
+                remedy = self.language.pick(python=DIRECT, fortran=DIRECT_IN_FORTRAN)
+                return f"a host address as {array.name}", remedy
         for _, span in self.run.arguments(launch):
             if any(on_host(address) for address in span.block.pointers.values()):
                 return f"a host address inside {name_of(span.block, launch.site)}", NESTED

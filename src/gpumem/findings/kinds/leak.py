@@ -14,10 +14,6 @@ from gpumem.trace.site import Site
 from gpumem.units import counted
 
 MOST_NAMES = 4
-JUST_A_NUMBER = (
-    "Python frees nothing when the variable goes or is overwritten: to it, an address is just a "
-    "number."
-)
 
 
 class Leak(Rule):
@@ -107,7 +103,7 @@ class Leak(Rule):
             first.allocated,
             self._what(blocks, "is never freed", "are never freed"),
             f"What {first.allocated.call} gives stays allocated until {FREED_BY[first.space]}. "
-            + JUST_A_NUMBER,
+            + self._just_a_number(),
             self._remedy(blocks),
         )
 
@@ -119,11 +115,22 @@ class Leak(Rule):
                 "cannot be freed: nothing holds its address",
                 "cannot be freed: nothing holds their addresses",
             ),
-            f"{JUST_A_NUMBER} The memory comes back when Python restarts, and until then it "
+            f"{self._just_a_number()} The memory comes back when {self._ends()}, and until then it "
             "counts against no exercise.",
             self._remedy(blocks),
             severity="advice",
         )
+
+    def _just_a_number(self) -> str:
+        return self.language.pick(
+            python="Python frees nothing when the variable goes or is overwritten: to it, an "
+            "address is just a number.",
+            cpp="Nothing is freed when a pointer goes out of scope or is overwritten.",
+            fortran="Only an allocatable array is freed when it goes out of scope.",
+        )
+
+    def _ends(self) -> str:
+        return self.language.pick(python="Python restarts", cpp="the program ends")
 
     def _what(self, blocks: list[Block], of_one: str, of_many: str) -> str:
         first = blocks[0]
@@ -158,7 +165,7 @@ class Leak(Rule):
         self.run.noted["dropped"] = Note(
             "dropped",
             blocks[0].allocated.site,
-            f"{subject}{owners} ({_bytes(blocks)}) will stay allocated until Python restarts. "
+            f"{subject}{owners} ({_bytes(blocks)}) will stay allocated until {self._ends()}. "
             "Such a leak is usual when a cell is run again, and counts against no exercise.",
         )
 

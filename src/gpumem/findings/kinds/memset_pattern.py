@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, Span
-from gpumem.findings.wording import element_type, name_of
+from gpumem.findings.run import Recent, Run
+from gpumem.findings.span import Span
+from gpumem.findings.wording import element_type, name_of, type_name
 from gpumem.trace.events import Copy, Launch, Memset
 
 DELIBERATE = {0, -1, 0xFF, 0x3F, 0x7F, 0x80, 0xAA, 0xAB, 0xCC, 0xCD, 0xDD, 0xEE, 0xFE}
@@ -25,6 +27,8 @@ class MemsetPattern(Rule):
     severity = "advice"
     episode = "02-allocation"
     reads = (Memset, Copy, Launch)
+    languages = (Language.PYTHON, Language.CPP)
+    """Fortran's cudaMemset does set elements."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -64,11 +68,16 @@ class MemsetPattern(Rule):
         memset = fill.memset
         byte = memset.value & 0xFF
         value = np.full(element.itemsize, byte, np.uint8).view(element)[0]
+        dtype = type_name(element.name, self.language)
+        filled = self.language.pick(
+            python=f"`np.full(n, {memset.value}, dtype)`",
+            cpp=f"a `std::vector<T>(n, {memset.value})`",
+        )
         self.report(
             memset,
             f"{memset.call} sets every byte of {fill.name} to {byte}, so "
-            f"as {element} each element is {value!s}, not {memset.value}.",
+            f"as {dtype} each element is {value!s}, not {memset.value}.",
             f"It fills bytes, not elements: all {element.itemsize} bytes of an element get the "
             "same value. That suits 0, and -1 for integers.",
-            f"Copy in `np.full(n, {memset.value}, dtype)`, or fill the block with a small kernel.",
+            f"Copy in {filled}, or fill the block with a small kernel.",
         )

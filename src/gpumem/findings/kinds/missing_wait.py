@@ -1,13 +1,14 @@
 """Two uses of the same bytes, one of them a write, with nothing to order them."""
 
 from functools import partial
-from math import prod
 from typing import NamedTuple
 
-from gpumem.findings.kernel_source import role_of
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, Span, is_checked, kernel_of
-from gpumem.findings.wording import line_of, name_of, sentence, threads_of, work_of
+from gpumem.findings.run import Recent, Run, kernel_of
+from gpumem.findings.span import Span
+from gpumem.findings.touches import Certainty, Use, source_changed
+from gpumem.findings.wording import line_of, name_of, sentence, work_of
 from gpumem.trace.events import DEFAULT_STREAM, Copy, Event, Free, Launch, Memset, Work
 from gpumem.trace.observed import HostAccess
 from gpumem.trace.ordering import Stamp
@@ -19,9 +20,7 @@ ACCESSES_KEPT = 64
 class Access(NamedTuple):
     event: Event
     stamp: Stamp
-    span: Span
-    write: bool
-    atomic: bool = False
+    use: Use
 
 
 class MissingWait(Rule):
@@ -50,7 +49,7 @@ class MissingWait(Rule):
                     look()
         elif stamp and isinstance(event, Free):
             if block := self.run.memory.block_at(event.address):
-                self._add(Access(event, stamp, Span(block, 0, block.size), write=True))
+                self._add(Access(event, stamp, Use(Span(block, 0, block.size), write=True)))
         elif stamp and isinstance(event, Launch):
             self._work[event.number] = event
             self.run.once_run(event, partial(self._launch, event, stamp))
@@ -59,9 +58,9 @@ class MissingWait(Rule):
             if isinstance(event, Copy):
                 self.run.once_run(event, partial(self._note_changed_source, event))
                 if source := self.run.span(event, event.src):
-                    self._add(Access(event, stamp, source, write=False))
+                    self._add(Access(event, stamp, Use(source, write=False)))
             if target := self.run.span(event, event.dst):
-                self._add(Access(event, stamp, target, write=True))
+                self._add(Access(event, stamp, Use(target, write=True)))
 
     def conclude(self, final: bool) -> None:
         for copy in self._changed:
@@ -69,46 +68,36 @@ class MissingWait(Rule):
                 source = self.run.memory.block_at(copy.src.address)
                 name = name_of(source, copy.site) if source else "its source"
                 what = f"The host changes {name} after this call, before the copy has read it."
-                self.report(copy, what, *_host_advice(copy, write=True))
+                self.report(copy, what, *_host_advice(copy, self.language, write=True))
         self._changed.clear()
 
     def _note_changed_source(self, copy: Copy) -> None:
-        if copy.outcome and copy.outcome.source_changed and len(self._changed) < ACCESSES_KEPT:
+        if source_changed(copy) and len(self._changed) < ACCESSES_KEPT:
             source = self.run.memory.block_at(copy.src.address)
             # Work that the host queued may have changed it, in order or not.
             accesses = self._accesses.get(source.allocated.number) if source else None
-            if not (accesses and any(access.write for access in accesses.values())):
+            if not (accesses and any(access.use.write for access in accesses.values())):
                 self._changed.append(copy)
 
     def _launch(self, launch: Launch, stamp: Stamp) -> None:
-        if report := launch.report:
-            atomic = {each.address for each in report.footprints if each.atomic_only}
-            for write in (True, False):
-                for span in self.run.touched(report, write):
-                    self._add(Access(launch, stamp, span, write, span.block.address in atomic))
-        elif not is_checked(launch):
-            for array, span in self.run.arguments(launch):
-                role = role_of(array, launch)
-                only_atomic = role.atomic and not (role.reads or role.stores or role.updates)
-                # Where the source does not say, memory that holds nothing yet is an output.
-                empty = role.unclear and not (span.block.written or span.block.perhaps_written)
-                if any(role):
-                    self._add(Access(launch, stamp, span, role.writes or empty, only_atomic))
+        for use in self.run.touches(launch).uses():
+            self._add(Access(launch, stamp, use))
 
     def _add(self, access: Access) -> None:
-        span = access.span
+        span = access.use.span
         number = span.block.allocated.number
         if number not in self._accesses:
             self._accesses[number] = Recent(ACCESSES_KEPT)
         others = self._accesses[number]
         for other in reversed(others.values()):
-            if other.stamp.stream != access.stamp.stream and _conflict(other, access):
+            apart = other.stamp.stream != access.stamp.stream and other.stamp.overlaps(access.stamp)
+            if apart and _conflict(other.use, access.use):
                 self._between_streams(*sorted((other, access), key=lambda a: a.event.number))
                 break
-        others[access.stamp.stream, span.start, span.stop, access.write] = access
+        others[access.stamp.stream, span.start, span.stop, access.use.write] = access
 
     def _between_streams(self, first: Access, second: Access) -> None:
-        site, block = second.event.site, first.span.block
+        site, block = second.event.site, first.use.span.block
         for key, finding in list(self.run.found.items()):
             echo = finding.kind in ("uninitialised-read", "use-after-free")
             if echo and finding.event in (first.event.number, second.event.number):
@@ -118,7 +107,7 @@ class MissingWait(Rule):
             second.event,
             f"{sentence(work_of(second.event))} {_verb(second)} {name_of(block, site)} while "
             f"{work_of(first.event)} at {line_of(first.event.site, site)}, in another stream, may "
-            f"still be {'writing' if first.write else 'reading'} it.",
+            f"still be {'writing' if first.use.write else 'reading'} it.",
             "A non-blocking stream is not ordered against the default stream, not even by a plain "
             "cudaMemcpy."
             if default
@@ -141,67 +130,45 @@ class MissingWait(Rule):
             isinstance(work, Copy) and self.run.memory.block_at(work.dst.address) is block
         )
         if isinstance(work, Launch):
-            if report := work.report:
-                writing, reading = (
-                    any(span.surely_meets(used) for used in self.run.touched(report, write))
-                    for write in (True, False)
-                )
-            else:
-                roles = [
-                    role_of(array, work)
-                    for array, given in self.run.arguments(work)
-                    if not is_checked(work) and given.overlaps(span)
-                    if _covers(span, given) or _thread_for_each(work, given)
-                ]
-                writing, reading = any(role.writes for role in roles), any(map(any, roles))
-            if not (writing or (reading and event.write)):
+            uses = [use for use in self.run.touches(work).uses() if use.reaches(span)]
+            writing = any(use.write for use in uses)
+            if not (writing or (uses and event.write)):
                 return
         self.report(
             event,
             f"The host {'writes' if event.write else 'reads'} {event.name} while {work_of(work)} "
             f"at {line_of(work.site, event.site)} may still be "
             f"{'writing' if writing else 'reading'} it.",
-            *_host_advice(work, event.write),
+            *_host_advice(work, self.language, event.write),
             cause=(work.site, "host", isinstance(work, Launch) and kernel_of(work)),
         )
 
 
-def _conflict(one: Access, other: Access) -> bool:
+def _conflict(one: Use, other: Use) -> bool:
     if not (one.write or other.write) or (one.atomic and other.atomic):
         return False
-    if not (one.span.surely_meets(other.span) and one.stamp.overlaps(other.stamp)):
+    if not one.span.surely_overlaps(other.span):
         return False
-    # On a card, a kernel may use only a part of an array that it is given.
-    guessed = [a for a in (one, other) if isinstance(a.event, Launch) and not is_checked(a.event)]
+    guessed = [use for use in (one, other) if use.certainty is not Certainty.EXACT]
     if len(guessed) == 2:
-        return all(_thread_for_each(a.event, a.span) for a in guessed)
-    return not guessed or _covers((other if guessed[0] is one else one).span, guessed[0].span)
-
-
-def _thread_for_each(launch: Event, span: Span) -> bool:
-    """Whether a launch is wide enough to be meant for the whole of an array."""
-    return isinstance(launch, Launch) and any(
-        array.address == span.block.address + span.start and threads_of(launch) >= prod(array.shape)
-        for array in launch.arguments
-    )
-
-
-def _covers(outer: Span, inner: Span) -> bool:
-    return outer.block is inner.block and outer.start <= inner.start and inner.stop <= outer.stop
+        return all(use.certainty is Certainty.LIKELY_ALL for use in guessed)
+    # A kernel may use only a part of an array, so the other work must take in all of it.
+    return not guessed or (other if guessed[0] is one else one).span.covers(guessed[0].span)
 
 
 def _verb(access: Access) -> str:
-    return "frees" if isinstance(access.event, Free) else "writes" if access.write else "reads"
+    return "frees" if isinstance(access.event, Free) else "writes" if access.use.write else "reads"
 
 
-def _host_advice(work: Work, write: bool) -> tuple[str, str]:
+def _host_advice(work: Work, language: Language, write: bool) -> tuple[str, str]:
     returns = "A launch" if isinstance(work, Launch) else f"With this memory, {work.call}"
     result = (
         "the GPU may see the new values, or overwrite them" if write else "the host sees old data"
     )
-    wait = (
-        "`cudaDeviceSynchronize()` or `cuda.synchronize()`"
-        if work.stream == DEFAULT_STREAM
-        else "`cudaStreamSynchronize(stream)` (for a Numba stream, `stream.synchronize()`)"
-    )
+    if work.stream == DEFAULT_STREAM:
+        wait, numbas = "`cudaDeviceSynchronize()`", " or `cuda.synchronize()`"
+    else:
+        wait = "`cudaStreamSynchronize(stream)`"
+        numbas = " (for a Numba stream, `stream.synchronize()`)"
+    wait += language.pick(python=numbas, cpp="")
     return f"{returns} returns before the work is done, so {result}.", f"Wait first, with {wait}."

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from gpumem.findings.kernel_source import role_of
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, Span, is_checked
+from gpumem.findings.run import Recent, Run
+from gpumem.findings.span import Span
 from gpumem.findings.wording import host_name, line_of, name_of
 from gpumem.trace.events import Copy, Event, Launch, Memset, RecordEvent
 from gpumem.trace.observed import ClockRead
@@ -76,24 +76,13 @@ class NeedlessCopy(Rule):
     def _launch(self, launch: Launch) -> None:
         if not self._crossings:
             return
-        report = launch.report
-        if report and not report.faults:
-            read = self.run.touched(report, write=False)
-            for span in self.run.touched(report, write=True):
-                self._written(span)
-        else:
-            # Only what the source shows to be an input is known to be unchanged.
-            arguments = [] if is_checked(launch) else self.run.arguments(launch)
-            inputs = [(span, role_of(array, launch).only_reads) for array, span in arguments]
-            read = [span for span, is_input in inputs if is_input]
-            for key, old in list(self._crossings.items()):
-                given = [is_input for span, is_input in inputs if span.overlaps(old.span)]
-                if not (given and all(given)):
-                    del self._crossings[key]
-        for span in read:
-            for crossing in self._crossings.values():
-                if crossing.span.overlaps(span):
-                    crossing.reader = launch.kernel
+        touches = self.run.touches(launch)
+        read = [use.span for use in touches.uses() if not use.write]
+        for key, crossing in list(self._crossings.items()):
+            if not touches.leaves_unchanged(crossing.span):
+                del self._crossings[key]
+            elif any(map(crossing.span.overlaps, read)):
+                crossing.reader = launch.kernel
 
     def _written(self, span: Span) -> None:
         for key in [key for key, old in self._crossings.items() if old.span.overlaps(span)]:

@@ -1,20 +1,16 @@
 """A kernel reaches outside an array, or outside the allocation beneath it."""
 
 import re
+from dataclasses import replace
 from math import prod
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import NULL_PAGE, Run, faults_of, is_checked, kernel_of
-from gpumem.findings.wording import (
-    access_of,
-    culprits_of,
-    line_of,
-    name_of,
-    threads_of,
-    type_name,
-)
+from gpumem.findings.run import NULL_PAGE, Run, kernel_of
+from gpumem.findings.touches import Touches
+from gpumem.findings.wording import access_by, line_of, name_of, threads_of, type_name
 from gpumem.trace.events import Argument, Event, Launch
-from gpumem.trace.kernel import Fault, KernelReport, Thread
+from gpumem.trace.kernel import Fault, Thread
 from gpumem.trace.memory import Block
 from gpumem.trace.site import Site
 from gpumem.units import counted
@@ -31,61 +27,72 @@ class OutOfBounds(Rule):
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
-        self._unchecked: Launch | None = None
+        self._unseen: Launch | None = None
 
     def succeeded(self, event: Launch) -> None:
-        if is_checked(event):
-            return
-        self._unchecked = event
-        for array, span in self.run.arguments(event):
+        touches = self.run.touches(event)
+        if not touches.shows_faults:
+            self._unseen = event
+        for array, span in touches.presumed:
             if span.stop > span.block.size and not span.block.freed:
                 elements = counted(prod(array.shape), "element")
                 what = f"{event.kernel} is given {elements} as {array.name}"
                 self._short_block(event, what, array, span.block, None)
 
     def stuck(self, event: Event) -> None:
-        if launch := self._unchecked:
+        if launch := self._unseen:
+            magic = self.language.pick(python="`%%virtual`, or ", cpp="")
             self.report(
                 launch,
                 f"{launch.kernel}, or a kernel before it, used an address that it may not: "
                 f"{event.call} returned {event.error}.",
                 "A kernel's fault shows only at a later call, and a card does not say where.",
-                "Run the same code on the virtual GPU (`%%virtual`, or `gpumem run --gpu "
-                "virtual`), which names the line and the thread.",
+                f"Run the same code on the virtual GPU ({magic}`gpumem run --gpu virtual`), which "
+                "names the line and the thread.",
             )
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        spoils = [span.block for span in self.run.touched(report, write=True)]
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        spoils = [span.block for span in touches.written]
+        past_arrays, past_blocks = touches.faults("past-array"), []
+        for fault in touches.faults("past-block"):
+            if shape := self._shape_behind_pointer(launch, fault):
+                past_arrays.append(replace(fault, shape=shape))
+            else:
+                past_blocks.append(fault)
         seen: set[Thread | Site] = set()
-        for fault in faults_of(launch, "past-array"):
+        for fault in past_arrays:
             # The threads that fall off one array go on to fall off the next.
             if not seen & {fault.thread, fault.site}:
-                what = f"{access_of(fault, launch)}, but {fault.array} {_holds(fault.shape)}"
+                flaw = f", but {fault.array} {_holds(fault.shape)}"
                 self.report(
                     launch,
-                    f"{what} {culprits_of(fault, launch)}.",
-                    *_why_and_remedy(fault, launch),
+                    f"{access_by(fault, launch, self.language, flaw)}.",
+                    *_why_and_remedy(fault, launch, self.language),
                     site=fault.site,
                     spoils=spoils,
                 )
             seen |= {fault.thread, fault.site}
-        for fault in faults_of(launch, "past-block"):
+        for fault in past_blocks:
+            last_byte = fault.address + fault.itemsize - 1
             for array, span in self.run.arguments(launch):
-                if (
-                    span.block.size
-                    <= fault.address + fault.itemsize - 1 - span.block.address
-                    < span.stop
-                ):
-                    what = f"{access_of(fault, launch)} {culprits_of(fault, launch)}"
+                if span.block.size <= last_byte - span.block.address < span.stop:
+                    what = access_by(fault, launch, self.language)
                     self._short_block(launch, what, array, span.block, fault)
                     break
             else:
                 self._wild(launch, fault, "which is past the end of its allocation")
             self.run.spoil(spoils, (self.kind, fault.site))
             break
-        for fault in faults_of(launch, "not-device-memory"):
+        for fault in touches.faults("not-device-memory"):
             if fault.address < NULL_PAGE:
                 self._wild(launch, fault, "which no allocation holds")
+
+    def _shape_behind_pointer(self, launch: Launch, fault: Fault) -> tuple[int] | None:
+        """A bare pointer has no length of its own, so its array is the rest of its allocation."""
+        for array, span in self.run.arguments(launch):
+            if array.is_bare and array.name == fault.array and fault.index and fault.itemsize:
+                return (span.size // fault.itemsize,)
+        return None
 
     def _short_block(
         self, launch: Launch, what: str, array: Argument, block: Block, fault: Fault | None
@@ -95,28 +102,34 @@ class OutOfBounds(Rule):
         site = fault.site if fault else launch.site
         elements, room = prod(array.shape), block.address + block.size - array.address
         asked = f"{line_of(block.allocated.site, site)} allocates {counted(block.size, 'byte')}"
-        need = f"{elements:,} {type_name(array.dtype)} need {elements * array.itemsize:,}"
+        dtype = type_name(array.dtype, self.language)
+        need = f"{elements:,} {dtype} need {elements * array.itemsize:,}"
         start = array.address - block.address
-        in_elements = block.size == elements and not start
+        # Fortran allocates by elements, so it cannot make this slip.
+        in_elements = block.size == elements and not start and self.language is not Language.FORTRAN
         offset = f" from byte {start:,} on" if start else ""
+        view = self.language.pick(python="the view", cpp="the kernel's declaration")
         self.report(
             launch,
             f"{what}, but {name_of(block, site)} has room for only "
             f"{counted(room // array.itemsize, 'element')}{offset}.",
             f"{asked}, and {need}." + " cudaMalloc counts bytes, not elements." * in_elements,
-            "Allocate `n * itemsize` bytes, or the host array's `nbytes`."
-            " If the allocation is right, the view is too long: its length counts elements."
+            self.language.pick(
+                python="Allocate `n * itemsize` bytes, or the host array's `nbytes`. If the "
+                "allocation is right, the view is too long: its length counts elements.",
+                cpp="Allocate `n * sizeof(*a)` bytes.",
+            )
             if in_elements
-            else "Make the allocation and the view agree, in length and in element type.",
+            else f"Make the allocation and {view} agree, in length and in element type.",
             site=site,
             cause=(kernel_of(launch), "allocation"),
         )
 
     def _wild(self, launch: Launch, fault: Fault, how: str) -> None:
+        flaw = f" at {fault.address:#x}, {how}"
         self.report(
             launch,
-            f"{access_of(fault, launch)} at {fault.address:#x}, {how} "
-            f"{culprits_of(fault, launch)}.",
+            f"{access_by(fault, launch, self.language, flaw)}.",
             "The address and the length that the kernel was given do not describe an allocation.",
             "Check that the allocation succeeded, that its size is in bytes, and that its address "
             "was stored before the launch.",
@@ -128,15 +141,22 @@ def _holds(shape: tuple[int, ...]) -> str:
     return f"holds {counted(shape[0], 'element')}" if len(shape) == 1 else f"has shape {shape}"
 
 
-def _why_and_remedy(fault: Fault, launch: Launch) -> tuple[str, str]:
+def _why_and_remedy(fault: Fault, launch: Launch, language: Language) -> tuple[str, str]:
     array = fault.array
     pairs = list(enumerate(zip(fault.index, fault.shape, strict=False)))
     axis, (index, size) = next((p for p in pairs if not 0 <= p[1][0] < p[1][1]), (0, (0, 0)))
-    limit = f"{array}.size" if len(fault.shape) == 1 else f"{array}.shape[{axis}]"
-    written = re.search(rf"\b{re.escape(array)}\[([\w ,]+)\]", fault.site.text)
+    flat = len(fault.shape) == 1
+    limit = language.pick(
+        python=f"{array}.size" if flat else f"{array}.shape[{axis}]",
+        cpp="n",
+        fortran=f"size({array})" if flat else f"size({array}, {axis + 1})",
+    )
+    opens, closes = (r"\(", r"\)") if language is Language.FORTRAN else (r"\[", r"\]")
+    subscript = rf"\b{re.escape(array)}{opens}"
+    written = re.search(rf"{subscript}([\w ,]+){closes}", fault.site.text)
     names = [name.strip() for name in written[1].split(",")] if written else []
     plain = len(names) == len(fault.shape) and names[axis].isidentifier()
-    shifted = re.search(rf"\b{re.escape(array)}\[[^\]]*[-+*]", fault.site.text)
+    shifted = re.search(rf"{subscript}[^{closes}]*[-+*]", fault.site.text)
     positions = [
         (block * width + thread, blocks * width)
         for block, thread, blocks, width in zip(
@@ -146,7 +166,11 @@ def _why_and_remedy(fault: Fault, launch: Launch) -> tuple[str, str]:
     if fault.memory == "shared" and size == 0:
         return (
             "A shared array declared with size 0 gets its bytes from the launch, which gave none.",
-            "Pass the bytes for each block: `kernel[blocks, threads, stream, shared_bytes]`.",
+            "Pass the bytes for each block: "
+            + language.pick(
+                python="`kernel[blocks, threads, stream, shared_bytes]`.",
+                cpp="`kernel<<<blocks, threads, shared_bytes>>>`.",
+            ),
         )
     in_grid = any(at == index for at, _ in positions)
     if fault.memory == "shared" and (in_grid or index in fault.thread.thread):
@@ -156,7 +180,7 @@ def _why_and_remedy(fault: Fault, launch: Launch) -> tuple[str, str]:
             f"Declare {array} large enough, and index it by the position within the block.",
         )
     longer = [a for a in launch.arguments if len(a.shape) == 1 and a.shape[0] - size == fault.count]
-    one_each = fault.memory == "global" and len(fault.shape) == 1 and not shifted
+    one_each = fault.memory == "global" and flat and not shifted
     if longer and one_each and longer[0].shape[0] < threads_of(launch):
         return (
             f"{longer[0].name} holds {longer[0].shape[0]:,}, so the arrays differ in length.",
@@ -165,7 +189,7 @@ def _why_and_remedy(fault: Fault, launch: Launch) -> tuple[str, str]:
     # Each thread has a local array of its own, so no guard on its position would help.
     if fault.memory != "local" and in_grid and index >= size:
         variable = names[axis] if plain else "i"
-        if len(fault.shape) == 1 and threads_of(launch) == positions[0][1]:
+        if flat and threads_of(launch) == positions[0][1]:
             why = (
                 f"{counted(launch.grid[0], 'block')} × {counted(launch.block[0], 'thread')} make "
                 f"{threads_of(launch):,} threads, so the last ones have no element."
@@ -176,14 +200,21 @@ def _why_and_remedy(fault: Fault, launch: Launch) -> tuple[str, str]:
                 f"The launch is {total:,} threads across where {array} is {size:,}, so the last "
                 "ones have no element."
             )
-        return why, f"Guard the access with `if {variable} < {limit}`."
-    why = f"Valid indices run from 0 to {size - 1:,}, and a card checks none of them."
+        guard = language.pick(
+            python=f"if {variable} < {limit}",
+            cpp=f"if ({variable} < {limit})",
+            fortran=f"if ({variable} <= {limit})",
+        )
+        return why, f"Guard the access with `{guard}`."
+    if language is Language.FORTRAN:
+        why = f"Valid indices run from 1 to {size:,}, and a card checks none of them."
+        valid, stop = f"it must lie from 1 to `{limit}`. Mend it", f"stops at `{limit}`"
+    else:
+        why = f"Valid indices run from 0 to {size - 1:,}, and a card checks none of them."
+        valid, stop = f"it must lie from 0 to `{limit} - 1`. Mend it", f"stops before `{limit}`"
     if shifted:
         return why, (
-            f"Work out the index for the first and the last thread: it must lie from 0 to "
-            f"`{limit} - 1`. Mend it, or guard that index and not the thread's own."
+            f"Work out the index for the first and the last thread: {valid}, or guard that index "
+            "and not the thread's own."
         )
-    return (
-        why,
-        f"Check how the index is worked out, and that its loop or guard stops before `{limit}`.",
-    )
+    return why, f"Check how the index is worked out, and that its loop or guard {stop}."

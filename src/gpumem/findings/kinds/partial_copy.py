@@ -2,6 +2,7 @@
 
 import re
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
 from gpumem.findings.run import Key, Recent, Run
 from gpumem.findings.wording import host_name
@@ -16,6 +17,8 @@ class PartialCopy(Rule):
     severity = "advice"
     episode = "03-copies"
     reads = (Copy,)
+    languages = (Language.PYTHON, Language.CPP)
+    """Fortran's cudaMemcpy does count elements."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -42,7 +45,10 @@ class PartialCopy(Rule):
                 and _miscounts(event, array.nbytes // array.itemsize, array.itemsize)
             ):
                 name = host_name(event, sent=end is event.src)
-                count = f"`{name}.nbytes`" if " " not in name else "the array's `nbytes`"
+                count = self.language.pick(
+                    python=f"`{name}.nbytes`" if " " not in name else "the array's `nbytes`",
+                    cpp="the number of elements times the `sizeof` of one",
+                )
                 self._next_chunk[end.address + event.width] = self.report(
                     event,
                     f"The copy moves {event.width:,} bytes, but {name} holds {array.nbytes:,}: "

@@ -3,11 +3,13 @@
 import re
 from math import prod
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import faults_of, kernel_of
-from gpumem.findings.wording import element_of, line_of, listed, thread_of
+from gpumem.findings.run import kernel_of
+from gpumem.findings.touches import Touches
+from gpumem.findings.wording import barrier, element_of, line_of, listed, thread_of
 from gpumem.trace.events import Launch
-from gpumem.trace.kernel import Fault, KernelReport
+from gpumem.trace.kernel import Fault
 
 
 class Race(Rule):
@@ -15,24 +17,24 @@ class Race(Rule):
     severity = "error"
     episode = "07-debugging"
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        if faults_of(launch, "barrier"):
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        if touches.faults("barrier"):
             return
-        for fault in faults_of(launch, "race"):
-            why, remedy = _why_and_remedy(fault)
+        for fault in touches.faults("race"):
+            why, remedy = _why_and_remedy(fault, self.language)
             names = self._aliases(fault, launch)
             if len(names) > 1:
                 why = f"{listed(names)} are the same memory in this launch. {why}"
                 remedy = f"Pass separate arrays as {listed(names)}, and swap them between launches."
             self.report(
                 launch,
-                _what(fault, launch),
+                _what(fault, launch, self.language),
                 why,
                 remedy,
                 site=fault.site,
                 # One missing barrier races on every shared array that it should guard.
                 cause=(kernel_of(launch), "shared" if fault.memory == "shared" else names[0]),
-                spoils=[span.block for span in self.run.touched(report, write=True)],
+                spoils=[span.block for span in touches.written],
             )
 
     def _aliases(self, fault: Fault, launch: Launch) -> list[str]:
@@ -45,58 +47,81 @@ class Race(Rule):
         return names if fault.memory == "global" and names else [fault.array]
 
 
-def _what(fault: Fault, launch: Launch) -> str:
-    other = f"another ({thread_of(fault.other, launch)})" if fault.other else "another"
+def _what(fault: Fault, launch: Launch, language: Language) -> str:
+    other = f"another ({thread_of(fault.other, launch, language)})" if fault.other else "another"
     where = f" at {line_of(fault.other_site, fault.site)}" if fault.other_site else ""
     return (
-        f"In {launch.kernel}, one thread ({thread_of(fault.thread, launch)}) "
-        f"{'writes' if fault.write else 'reads'} {element_of(fault)}, and {other} "
+        f"In {launch.kernel}, one thread ({thread_of(fault.thread, launch, language)}) "
+        f"{'writes' if fault.write else 'reads'} {element_of(fault, language)}, and {other} "
         f"{'writes' if fault.other_write else 'reads'} it"
         f"{'' if fault.other_site == fault.site else where}, with nothing to order the two."
     )
 
 
-def _why_and_remedy(fault: Fault) -> tuple[str, str]:
+def _update_operator(fault: Fault, language: Language) -> str:
+    """The operator of a line that changes an element from its own value, as `+=` does; else ""."""
+    name = re.escape(fault.array)
+    pattern = language.pick(
+        python=rf"(?:^|[:;])\s*{name}\[.*\]\s*(?P<operator>[-+*/])=(?!.*\b{name}\[)",
+        cpp=rf"\b{name}\[.*\]\s*(?P<operator>[-+*/])=(?!.*\b{name}\[)",
+        fortran=rf"(?i)\b({name}\(.*\))\s*=\s*\1\s*(?P<operator>[-+*/])(?!.*\b{name}\()",
+    )
+    update = re.search(pattern, fault.site.text)
+    return update["operator"] if update else ""
+
+
+def _why_and_remedy(fault: Fault, language: Language) -> tuple[str, str]:
     array, text = fault.array, fault.site.text
-    name = re.escape(array)
-    update = re.search(rf"(?:^|[:;])\s*{name}\[.*\]\s*([-+*/])=(?!.*\b{name}\[)", text)
+    operator = _update_operator(fault, language)
+    atomics = language.pick(python="`cuda.atomic`", cpp="an atomic such as `atomicAdd`")
+    position = language.pick(
+        python="`cuda.grid(1)`",
+        cpp="`blockIdx.x * blockDim.x + threadIdx.x`",
+        fortran="`(blockIdx%x - 1) * blockDim%x + threadIdx%x`",
+    )
     one_line = fault.other_site == fault.site
     twins = fault.other and fault.other.thread == fault.thread.thread
-    if twins and fault.memory == "global" and one_line and update and update[1] in "*/":
+    if twins and fault.memory == "global" and one_line and operator in ("*", "/"):
         return (
             "These threads have the same `threadIdx`, in different blocks, and use one element.",
-            "Index with `cuda.grid(1)`, which differs in every thread of the launch.",
+            f"Index with {position}, which differs in every thread of the launch.",
         )
-    if update and one_line and update[1] in "+-":
+    if one_line and operator in ("+", "-"):
+        adding = language.pick(python="`+=`", fortran="Adding to an element")
         return (
-            "Threads run at the same time. `+=` is a read and then a write, so two threads can "
-            "read the same old value, and one update is lost.",
-            f"Use `cuda.atomic.add({array}, index, value)`.",
+            f"Threads run at the same time. {adding} is a read and then a write, so two threads "
+            "can read the same old value, and one update is lost.",
+            language.pick(
+                python=f"Use `cuda.atomic.add({array}, index, value)`.",
+                cpp=f"Use `atomicAdd(&{array}[index], value)`.",
+                fortran=f"Use `old = atomicAdd({array}(index), value)`.",
+            ),
         )
     if fault.memory == "shared":
         return (
             "The threads of a block do not move in step, so shared memory may hold the old value "
             "or the new one.",
-            "Put `cuda.syncthreads()` between the write and the read, where every thread of the "
+            f"Put {barrier(language)} between the write and the read, where every thread of the "
             "block reaches it."
             if fault.write != fault.other_write
-            else "Let each thread write its own element, or use `cuda.atomic`.",
+            else f"Let each thread write its own element, or use {atomics}.",
         )
     if "atomic" in text + (fault.other_site.text if fault.other_site else "") and not one_line:
         return (
-            "An atomic is safe only against other atomics, and `cuda.syncthreads()` orders only "
+            f"An atomic is safe only against other atomics, and {barrier(language)} orders only "
             "the threads of one block.",
             f"Set {array} before the launch, and read the result after it.",
         )
     if fault.write and fault.other_write:
+        in_block = language.pick(python="`threadIdx.x`", fortran="`threadIdx%x`")
         return (
             "Threads run in no fixed order, so which value is left is a matter of chance.",
-            "Give each element one thread (check the index: `cuda.grid(1)` differs in every "
-            "thread, `threadIdx.x` does not), or combine the values with `cuda.atomic`.",
+            f"Give each element one thread (check the index: {position} differs in every "
+            f"thread, {in_block} does not), or combine the values with {atomics}.",
         )
     return (
         "Threads run in no fixed order, so the reader may get the old value or the new one. "
-        "`cuda.syncthreads()` orders only the threads of one block.",
+        f"{barrier(language)} orders only the threads of one block.",
         f"Write to a second array instead of updating {array} in place, or use two launches."
-        + " To combine values in one element, use `cuda.atomic`." * (prod(fault.shape) == 1),
+        + (f" To combine values in one element, use {atomics}." if prod(fault.shape) == 1 else ""),
     )

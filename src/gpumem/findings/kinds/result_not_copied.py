@@ -3,9 +3,10 @@
 import ast
 import re
 
-from gpumem.findings.kernel_source import LAYOUT, definition_of, role_of
+from gpumem.findings.kernel_source import LAYOUT, definition_of
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, is_checked
+from gpumem.findings.run import Recent, Run
 from gpumem.findings.wording import host_name, line_of, name_of
 from gpumem.host.source import parsed
 from gpumem.trace.events import Copy, Event, Launch, RecordEvent
@@ -27,6 +28,8 @@ class ResultNotCopied(Rule):
     severity = "advice"
     episode = "03-copies"
     reads = (Launch, Copy, ClockRead, RecordEvent)
+    languages = (Language.PYTHON,)
+    """It reads the program's source, as Python."""
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
@@ -56,9 +59,10 @@ class ResultNotCopied(Rule):
         hidden = any(b.space != "device" or b.allocated.unseen_kernels for b, _ in blocks)
         if hidden or _may_print(launch):
             return
+        touches = self.run.touches(launch)
         for block, name in blocks:
             twin, named_at = self._twin(block)
-            forgotten = _writes(launch, block) and block.allocated.number not in self._downloaded
+            forgotten = touches.writes(block) and block.allocated.number not in self._downloaded
             if forgotten and (use := _first_use(twin, named_at, launch.site)):
                 self.report(
                     launch,
@@ -82,13 +86,6 @@ class ResultNotCopied(Rule):
 def _may_print(launch: Launch) -> bool:
     definition = definition_of(launch)
     return definition is None or "print(" in ast.unparse(definition)
-
-
-def _writes(launch: Launch, block: Block) -> bool:
-    if report := launch.report:
-        return any(each.written and each.address == block.address for each in report.footprints)
-    given = [array for array in launch.arguments if array.address == block.address]
-    return not is_checked(launch) and any(role_of(array, launch).writes for array in given)
 
 
 def _first_use(name: str, named_at: Site, launch: Site) -> Site | None:

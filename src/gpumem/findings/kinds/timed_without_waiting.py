@@ -1,5 +1,6 @@
 """A host clock read before and after queued work, with no wait between."""
 
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
 from gpumem.findings.stopwatch import Stopwatch
 from gpumem.findings.wording import line_of, work_of
@@ -18,7 +19,8 @@ class TimedWithoutWaiting(Stopwatch, Rule):
         if not running:
             return
         first = next((each for each in running if isinstance(each, Launch)), running[0])
-        tool = not stop.call.startswith("time.")
+        tool = self.language is Language.PYTHON and not stop.call.startswith("time.")
+        wait = self.language.pick(python="`cuda.synchronize()`", cpp="`cudaDeviceSynchronize()`")
         where = "" if tool else f" at {line_of(first.site, stop.site)}"
         self.report(
             stop,
@@ -26,6 +28,6 @@ class TimedWithoutWaiting(Stopwatch, Rule):
             "may still be running.",
             f"{'A launch' if isinstance(first, Launch) else 'An asynchronous copy'} only queues "
             "the work and returns at once, so this times the call, not the work.",
-            f"Call `cuda.synchronize()` {'inside the timed code' if tool else 'before this read'}, "
+            f"Call {wait} {'inside the timed code' if tool else 'before this read'}, "
             "or time the work between two CUDA events.",
         )

@@ -5,22 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpumem.findings.kernel_source import role_of
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, Span, faults_of, is_checked
-from gpumem.findings.wording import (
-    access_of,
-    culprits_of,
-    element_type,
-    host_name,
-    line_of,
-    name_of,
-)
+from gpumem.findings.run import Recent, Run
+from gpumem.findings.span import Span
+from gpumem.findings.touches import Touches
+from gpumem.findings.wording import access_by, element_type, host_name, line_of, name_of, type_name
 from gpumem.trace.events import Argument, Copy, Launch, Memset, Pointer, Work
-from gpumem.trace.kernel import KernelReport
 
 SPANS_KEPT = 16
-NO_CONVERSION = "A copy or a view moves or names bytes; neither converts them."
 
 
 class Typed(NamedTuple):
@@ -45,7 +37,7 @@ class TypeMismatch(Rule):
             for array, span in arguments:
                 # An array of Numba's has one type; a `.view()` of it as another is deliberate.
                 if span.block.owner == "program" and (held := self._clash(span, array.dtype)):
-                    self.run.once_run(event, partial(self._read, event, array, span, held))
+                    self.run.once_run(event, partial(self._read, event, array, held))
             for array, span in arguments:
                 self._set(span, array.dtype, event)
             return
@@ -63,14 +55,23 @@ class TypeMismatch(Rule):
         if (target := self.run.span(event, event.dst)) and target.block.space == "device":
             self._set(target, dtype, event)
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        for fault in faults_of(launch, "misaligned"):
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        for fault in touches.faults("misaligned"):
+            elements = f"{fault.itemsize}-byte elements"
+            flaw = f" at {fault.address:#x}, which is not a multiple of its {elements}"
             self.report(
                 launch,
-                f"{access_of(fault, launch)} at {fault.address:#x}, which is not a multiple of its "
-                f"{fault.itemsize}-byte elements {culprits_of(fault, launch)}.",
-                "An address counts bytes, so `pointer + 1` moves one byte, not one element.",
-                f"Multiply the offset by the size of an element: `pointer + i * {fault.itemsize}`.",
+                f"{access_by(fault, launch, self.language, flaw)}.",
+                self.language.pick(
+                    python="An address counts bytes, so `pointer + 1` moves one byte, not one "
+                    "element.",
+                    cpp="An offset was added in bytes, or to a pointer to a narrower type.",
+                ),
+                self.language.pick(
+                    python="Multiply the offset by the size of an element: "
+                    f"`pointer + i * {fault.itemsize}`.",
+                    cpp=f"Start each array at a multiple of {fault.itemsize} bytes.",
+                ),
                 site=fault.site,
                 cause=(launch.kernel, "alignment"),
             )
@@ -88,24 +89,31 @@ class TypeMismatch(Rule):
         self._types[number] = [*kept[-SPANS_KEPT:], Typed(span, dtype, origin)]
 
     def _clash(self, span: Span, dtype: str) -> Typed | None:
-        held = (t for t in self._held(span) if t.span.surely_meets(span))
+        held = (t for t in self._held(span) if t.span.surely_overlaps(span))
         return next((t for t in held if _differ(t.dtype, dtype)), None)
 
-    def _read(self, launch: Launch, array: Argument, span: Span, held: Typed) -> None:
-        if report := launch.report:
-            reads = any(read.overlaps(held.span) for read in self.run.touched(report, write=False))
-        else:
-            # Where the source is unclear, a fresh upload is taken to be there to be read.
-            role = role_of(array, launch)
-            uploaded = role.unclear and isinstance(held.origin, Copy)
-            reads = not is_checked(launch) and (role.needs_values or uploaded)
-        if reads and _left_by(held):
+    def _is_data(self, held: Typed) -> bool:
+        """Whether the type is that of data, not just of a view that its kernel never used."""
+        origin, block = held.origin, held.span.block
+        return not (isinstance(origin, Launch) and self.run.touches(origin).ignores(block))
+
+    def _read(self, launch: Launch, array: Argument, held: Typed) -> None:
+        reads = self.run.touches(launch).reads(array, held.span)
+        if reads is None:
+            # A fresh upload is taken to be there to be read.
+            reads = isinstance(held.origin, Copy)
+        if reads and self._is_data(held):
+            used, put = self._name(array.dtype), self._name(held.dtype)
             self.report(
                 launch,
-                f"{launch.kernel} reads {array.name} as {array.dtype}, but {_put(held, launch)}.",
-                f"{NO_CONVERSION} Read as {array.dtype}, these are other numbers altogether.",
-                f"Use one type throughout: view it as {held.dtype}, or make the data {array.dtype} "
-                "first, with `dtype=` or `astype`.",
+                f"{launch.kernel} reads {array.name} as {used}, but {self._put(held, launch)}.",
+                f"{self._no_conversion()} Read as {used}, these are other numbers altogether.",
+                "Use one type throughout: "
+                + self.language.pick(
+                    python=f"view it as {put}, or make the data {used} first, with `dtype=` or "
+                    "`astype`.",
+                    cpp=f"declare {array.name} as {put}, or make the data {used} first.",
+                ),
                 cause=launch.site,
                 spoils=[each.block for _, each in self.run.arguments(launch)],
             )
@@ -113,18 +121,23 @@ class TypeMismatch(Rule):
     def _check_download(self, copy: Copy, source: Span) -> None:
         array = copy.dst.array
         held = self._clash(source, array.dtype) if array else None
-        if array and held and _left_by(held) and not self.run.spoiled_by(source.block):
+        if array and held and self._is_data(held) and not self.run.spoiled_by(source.block):
             if copy.owner == "numba" and source.block.owner == "numba":
                 return
+            put = self._name(held.dtype)
             self.report(
                 copy,
                 f"The copy puts the bytes of {name_of(source.block, copy.site)} into "
-                f"{host_name(copy, sent=False)}, which is {array.dtype}, but {_put(held, copy)}.",
-                NO_CONVERSION,
-                f"Give the view the type of the bytes, np.{held.dtype}."
-                if copy.owner == "numba"
-                else f"Create the host array with `dtype=np.{held.dtype}`. NumPy's default is "
-                "float64.",
+                f"{host_name(copy, sent=False)}, which is {self._name(array.dtype)}, but "
+                f"{self._put(held, copy)}.",
+                self._no_conversion(),
+                self.language.pick(
+                    python=f"Give the view the type of the bytes, np.{put}."
+                    if copy.owner == "numba"
+                    else f"Create the host array with `dtype=np.{put}`. NumPy's default is "
+                    "float64.",
+                    cpp=f"Declare the host array as {put}.",
+                ),
                 spoils=[source.block],
             )
 
@@ -141,11 +154,36 @@ class TypeMismatch(Rule):
                 copy,
                 f"The copy treats {host_name(copy, sent=end is copy.src)} as {copy.width:,} bytes "
                 "in a row, but its elements are not next to each other.",
-                "A column, or a slice with a step, is a view with gaps. `.ctypes.data` gives only "
-                "the address of its first element.",
-                "Copy through a contiguous array, from `np.ascontiguousarray`, kept in a variable.",
+                self.language.pick(
+                    python="A column, or a slice with a step, is a view with gaps. `.ctypes.data` "
+                    "gives only the address of its first element.",
+                    cpp="A column has gaps, and cudaMemcpy gets only its first element's address.",
+                    fortran="A row, or a section with a stride, has gaps, and cudaMemcpy gets only "
+                    "its first element's address.",
+                ),
+                self.language.pick(
+                    python="Copy through a contiguous array, from `np.ascontiguousarray`, kept in "
+                    "a variable.",
+                    cpp="Gather the elements in an array of their own, or use cudaMemcpy2D.",
+                    fortran="Copy the section by assignment, which follows its strides.",
+                ),
                 spoils=[self.run.memory.block_at(copy.dst.address)],
             )
+
+    def _name(self, dtype: str) -> str:
+        return type_name(dtype, self.language)
+
+    def _no_conversion(self) -> str:
+        return self.language.pick(
+            python="A copy or a view moves or names bytes; neither converts them.",
+            cpp="cudaMemcpy moves bytes, and does not convert them.",
+        )
+
+    def _put(self, held: Typed, use: Work) -> str:
+        where, dtype = line_of(held.origin.site, use.site), self._name(held.dtype)
+        if isinstance(held.origin, Launch):
+            return f"{held.origin.kernel} used those bytes as {dtype} ({where})"
+        return f"{where} copied {dtype} there"
 
 
 def _differ(held: str, used: str) -> bool:
@@ -157,16 +195,3 @@ def _differ(held: str, used: str) -> bool:
     if old.itemsize == new.itemsize and "u" in kinds:
         return False
     return not (kinds == {"c", "f"} and np.finfo(old).dtype == np.finfo(new).dtype)
-
-
-def _left_by(held: Typed) -> bool:
-    """Whether the type is that of data, not just of a view that its kernel never used."""
-    report = held.origin.report if isinstance(held.origin, Launch) else None
-    return report is None or any(f.address == held.span.block.address for f in report.footprints)
-
-
-def _put(held: Typed, use: Work) -> str:
-    where = line_of(held.origin.site, use.site)
-    if isinstance(held.origin, Launch):
-        return f"{held.origin.kernel} used those bytes as {held.dtype} ({where})"
-    return f"{where} copied {held.dtype} there"

@@ -35,14 +35,22 @@ class UncheckedError(Rule):
         fate = (
             f"{event.variable} is never looked at" if event.variable else "the code is thrown away"
         )
-        why = "A CUDA call reports failure only by the code that it returns; it raises nothing."
+        why = "A CUDA call reports failure only by the code that it returns; " + self.language.pick(
+            python="it raises nothing.", cpp="it does not stop the program."
+        )
         if event.code in STICKY:
             why += " This one comes from an earlier kernel, and every later call fails with it."
         self.report(
             event,
             f"{event.call} returned {event.code}, but {fate}, and the program goes on.",
             why,
-            f"Wrap every call, so that a failure raises: `cuda_check(cudart.{event.call}(...))`.",
+            self.language.pick(
+                python="Wrap every call, so that a failure raises: "
+                f"`cuda_check(cudart.{event.call}(...))`.",
+                cpp="Compare every call's result with cudaSuccess, in a macro that exits.",
+                fortran=f"Test every call's result: `istat = {event.call}(...)`, then "
+                "`if (istat /= cudaSuccess) error stop`.",
+            ),
             cause=self.kind,
         )
 

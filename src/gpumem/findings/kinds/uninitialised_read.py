@@ -1,21 +1,18 @@
 """A kernel, or a copy back to the host, reads memory that nothing has written."""
 
+import re
 from functools import partial
 from math import prod
 
 from gpumem.findings.kernel_source import role_of
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import Recent, Run, Span, faults_of, is_checked
-from gpumem.findings.wording import (
-    access_of,
-    culprits_of,
-    line_of,
-    listed,
-    name_of,
-    threads_of,
-)
+from gpumem.findings.run import Recent, Run
+from gpumem.findings.span import Span
+from gpumem.findings.touches import Touches, unwritten_source
+from gpumem.findings.wording import access_by, barrier, line_of, listed, name_of, threads_of
 from gpumem.trace.events import Copy, Launch, Memset, Work
-from gpumem.trace.kernel import Fault, KernelReport
+from gpumem.trace.kernel import Fault
 from gpumem.trace.memory import Block
 from gpumem.units import counted
 
@@ -38,8 +35,7 @@ class UninitialisedRead(Rule):
     def succeeded(self, event: Copy | Memset | Launch) -> None:
         run = self.run
         if isinstance(event, Launch):
-            if not is_checked(event):
-                self._launched_on_a_card(event)
+            self._judge_arguments(event)
             self._last_launch = event.number
             for _, span in run.arguments(event):
                 self._launched[span.block.allocated.number] = event
@@ -58,40 +54,39 @@ class UninitialisedRead(Rule):
             # A launch may be refused before its arguments are seen, so any block may be its output.
             self.run.spoil(self.run.memory.live(), ("bad-launch", event.site))
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
+    def ran(self, launch: Launch, touches: Touches) -> None:
         run = self.run
-        written = [span.block for span in run.touched(report, write=True)]
-        echoes = {fault.array for fault in faults_of(launch, "race", "past-array", "past-block")}
+        written = [span.block for span in touches.written]
+        echoes = {fault.array for fault in touches.faults("race", "past-array", "past-block")}
         faults = [
             fault
-            for fault in faults_of(launch, "unwritten")
-            if not faults_of(launch, "barrier")
+            for fault in touches.faults("unwritten")
+            if not touches.faults("barrier")
             and (fault.memory == "global" or fault.array not in echoes)
             and not self._explained(run.memory.block_at(fault.address), launch)
         ]
         if faults:
             fault = faults[0]
             others = list(dict.fromkeys(f.array for f in faults if f.array != fault.array))
+            what = access_by(fault, launch, self.language, ", which nothing has written")
             self.report(
                 launch,
-                f"{access_of(fault, launch)}, which nothing has written "
-                f"{culprits_of(fault, launch)}."
-                + (f" The same goes for {listed(others)}." if others else ""),
+                f"{what}. The same goes for {listed(others)}." if others else f"{what}.",
                 *self._why_and_remedy(fault),
                 site=fault.site,
                 cause=launch.site,
                 spoils=[*written, *(run.memory.block_at(f.address) for f in faults)],
             )
-        if report.interrupted:
+        if touches.interrupted:
             run.spoil([span.block for _, span in run.arguments(launch)], (self.kind, None))
 
     def _untouched(self, block: Block) -> bool:
-        # On a card any kernel may have reached the block, through a stored address.
+        # On a real GPU any kernel may have reached the block, through a stored address.
         fresh = block.space == "device" and not (block.written or block.perhaps_written)
         return fresh and not block.freed and self._last_launch < block.allocated.number
 
-    def _launched_on_a_card(self, launch: Launch) -> None:
-        arguments = self.run.arguments(launch)
+    def _judge_arguments(self, launch: Launch) -> None:
+        arguments = self.run.touches(launch).presumed
         for array, span in arguments:
             block, role = span.block, role_of(array, launch)
             aliased = sum(other.block is block for _, other in arguments) > 1
@@ -101,7 +96,7 @@ class UninitialisedRead(Rule):
                 self.report(
                     launch,
                     f"{launch.kernel} reads {array.name}, which nothing has written.",
-                    *_never_filled(name, added_to=role.writes),
+                    *_never_filled(name, self.language, added_to=role.writes),
                 )
 
     def _explained(self, block: Block | None, work: Work) -> bool:
@@ -118,7 +113,7 @@ class UninitialisedRead(Rule):
             return (
                 f"A {fault.memory} array starts with no values, not with zeros.",
                 f"Set every element of {fault.array} that will be read"
-                + (", then call `cuda.syncthreads()`." if fault.memory == "shared" else "."),
+                + (f", then call {barrier(self.language)}." if fault.memory == "shared" else "."),
             )
         block = self.run.memory.block_at(fault.address)
         name = name_of(block, fault.site) if block else fault.array
@@ -126,20 +121,20 @@ class UninitialisedRead(Rule):
             return (
                 f"{line_of(fill.site, fault.site)} writes only {fill.width * fill.rows:,} of the "
                 f"{block.size:,} bytes of {name}. {NOT_CLEARED}",
-                "Check that count: it is in bytes.",
+                self.language.pick(
+                    python="Check that count: it is in bytes.",
+                    fortran="Check that count, or that section's bounds.",
+                ),
             )
-        text = fault.site.text
-        added_to = text.startswith(f"{fault.array}[") and "+=" in text
-        return _never_filled(name, added_to or f"atomic.add({fault.array}," in text)
+        return _never_filled(name, self.language, _adds_to(fault, self.language))
 
     def _copied_back(self, copy: Copy, source: Span) -> None:
         block = source.block
         if copy.hidden or block.freed and block.freed.number < copy.number:
             return
         launch = self._launched.get(block.allocated.number)
-        if copy.outcome and is_checked(copy):
-            unwritten = copy.outcome.unwritten
-        else:
+        unwritten = unwritten_source(copy)
+        if unwritten is None:
             unwritten = copy.size if self._untouched(block) else 0
         if unwritten <= _padding(copy, source) or self._explained(block, copy):
             return
@@ -173,11 +168,26 @@ class UninitialisedRead(Rule):
         )
 
 
-def _never_filled(name: str, added_to: bool) -> tuple[str, str]:
+def _adds_to(fault: Fault, language: Language) -> bool:
+    name = re.escape(fault.array)
+    pattern = language.pick(
+        python=rf"^{name}\[.*\+=|atomic\.add\({name},",
+        cpp=rf"\b{name}\[.*\]\s*\+=|atomicAdd\(&?{name}\b",
+        fortran=rf"(?i)\b({name}\(.*\))\s*=\s*\1\s*\+|atomicAdd\({name}\b",
+    )
+    return bool(re.search(pattern, fault.site.text))
+
+
+def _never_filled(name: str, language: Language, added_to: bool) -> tuple[str, str]:
     if added_to:
+        means = language.pick(
+            python="cudaMemset or a copy of `np.zeros`",
+            cpp="cudaMemset",
+            fortran="an assignment of 0",
+        )
         return (
             f"Adding to an element reads it first. {NOT_CLEARED}",
-            f"Zero {name} before the launch, with cudaMemset or a copy of `np.zeros`.",
+            f"Zero {name} before the launch, with {means}.",
         )
     return (
         f"Nothing was copied into {name} after it was allocated. {NOT_CLEARED}",

@@ -1,11 +1,11 @@
 """A copy, a memset, a kernel or the host uses memory that has been given back."""
 
 from gpumem.findings.kinds.bad_free import is_echo_of_a_stale_free
+from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import faults_of, is_checked
+from gpumem.findings.touches import Touches
 from gpumem.findings.wording import (
-    access_of,
-    culprits_of,
+    access_by,
     freed_at,
     line_of,
     name_of,
@@ -14,7 +14,6 @@ from gpumem.findings.wording import (
     work_of,
 )
 from gpumem.trace.events import SUCCESS, Copy, Free, Launch, Memset, Operand, Reset, Stale, Work
-from gpumem.trace.kernel import KernelReport
 from gpumem.trace.memory import Block
 from gpumem.trace.observed import FreedAccess
 from gpumem.trace.site import Site
@@ -37,15 +36,15 @@ class UseAfterFree(Rule):
             self._on_host(event)
             return
         if (operand := event.stale_operand) and operand.stale:
-            if not (isinstance(event, Launch) and is_checked(event)):
+            # A kernel's faults may say more, so `ran` judges a launch that shows them.
+            if not (isinstance(event, Launch) and self.run.touches(event).shows_faults):
                 self._stale(event, operand, operand.stale)
             return
         if isinstance(event, Launch):
-            if not is_checked(event):
-                for array, span in self.run.arguments(event):
-                    if span.block.freed:
-                        what = f"{event.kernel} is given {array.name}"
-                        self._freed(event, what, span.block, event.site)
+            for array, span in self.run.touches(event).presumed:
+                if span.block.freed:
+                    what = f"{event.kernel} is given {array.name}"
+                    self._freed(event, what, span.block, event.site)
             return
         ends = [("writes to", event.dst)]
         if isinstance(event, Copy):
@@ -58,20 +57,14 @@ class UseAfterFree(Rule):
                     what = f"{sentence(work_of(event))} {verb} {name_of(block, event.site)}"
                     self._freed(event, what, block, event.site)
             elif end.array and end.array.dangling and block is None:
-                self.report(
-                    event,
-                    f"The copy {verb} a temporary NumPy array, which Python has already freed.",
-                    "`.ctypes.data` is only a number. It does not keep its array alive.",
-                    "Put the array in a variable first, and take `.ctypes.data` of that.",
-                    spoils=self._written(event),
-                )
+                self._dangling(event, verb)
 
     def failed(self, event: Copy | Memset | Launch) -> None:
         if not isinstance(event, Launch):
             self.succeeded(event)
 
-    def ran(self, launch: Launch, report: KernelReport) -> None:
-        faults, subject = faults_of(launch, "freed"), ""
+    def ran(self, launch: Launch, touches: Touches) -> None:
+        faults, subject = touches.faults("freed"), ""
         if (operand := launch.stale_operand) and operand.stale:
             block, subject = self.run.memory.block_at(operand.address), operand.name
             # Only a fault in the pointer's own allocation says more than the launch does.
@@ -79,21 +72,36 @@ class UseAfterFree(Rule):
                 self._stale(launch, operand, operand.stale)
                 return
         for fault in faults:
-            what = f"{access_of(fault, launch)} {culprits_of(fault, launch)}"
+            what = access_by(fault, launch, self.language)
             block = self.run.memory.block_at(fault.address)
             named = subject if operand and block and block.covers(operand.address) else ""
             self._freed(launch, what, block, fault.site, subject=named)
 
+    def _dangling(self, copy: Copy | Memset, verb: str) -> None:
+        if self.language is Language.PYTHON:
+            what = f"The copy {verb} a temporary NumPy array, which Python has already freed."
+            why = "`.ctypes.data` is only a number. It does not keep its array alive."
+            remedy = "Put the array in a variable first, and take `.ctypes.data` of that."
+        else:
+            what = f"The copy {verb} a host array that no longer exists."
+            why = "An address does not keep its array alive."
+            remedy = "Keep the array until the copy is done."
+        self.report(copy, what, why, remedy, spoils=self._written(copy))
+
     def _on_host(self, event: FreedAccess) -> None:
         block = self.run.memory.block_at(event.address)
         if block and block.freed:
+            holder = self.language.pick(python="a view of", cpp="a pointer to")
+            keep = self.language.pick(
+                python="keep the values with `.copy()`", cpp="copy the values"
+            )
             self.report(
                 event,
                 f"The host {'writes' if event.write else 'reads'} {event.name}, but its "
                 f"{block.space} memory was freed at {freed_at(block.freed, event.site)}.",
-                f"{event.name} is only a view of that memory, and does not keep it alive. On a GPU "
+                f"{event.name} is only {holder} that memory, and does not keep it alive. On a GPU "
                 "this may end the process.",
-                "Free the memory after its last use, or keep the values with `.copy()` first.",
+                f"Free the memory after its last use, or {keep} first.",
                 cause=block.freed.site,
             )
 
@@ -146,7 +154,8 @@ class UseAfterFree(Rule):
         else:
             subject = subject or (name_of(block, site) if isinstance(work, Launch) else "it")
             fate = f"{subject} was freed at {freed_at(freed, site)}"
-            if freed.site.file != work.site.file:
+            # In a notebook, each cell of Python is a file.
+            if freed.site.file != work.site.file and self.language is Language.PYTHON:
                 remedy += " If cells ran out of order, run the one that allocates it again."
         self.report(
             work,
