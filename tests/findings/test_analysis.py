@@ -142,7 +142,8 @@ def test_the_report_is_versioned_json_with_the_students_line(run):
     ran = run("a_d = ok(rt.cudaMalloc(4000))")
     document = json.loads(json.dumps(report(ran.findings, ran.notes)))
     [finding] = document["findings"]
-    assert document["version"] == 1
+    assert document["version"] == 1 and list(document) == ["version", "findings", "notes"]
+    assert list(finding) == ["kind", "severity", "line", "message", "file", "source", "episode"]
     assert (finding["kind"], finding["severity"]) == ("leak", "error")
     assert (finding["episode"], finding["source"][:3]) == ("02-allocation", "a_d")
     assert len(finding["message"].splitlines()) == 3

@@ -7,6 +7,7 @@ from traitlets.config import Config
 
 from gpumem.findings.finding import Finding
 from gpumem.host import cells, site
+from gpumem.host.patches import Patches
 from gpumem.trace.site import Site
 
 GROW = "# a helper\ndef grow():\n    return here()"
@@ -18,7 +19,8 @@ def notebook():
     config = Config({"HistoryManager": {"enabled": False}})
     shell = InteractiveShell(config=config, compiler_class=XCachingCompiler)
     shell.user_ns["here"] = site.here
-    stop = cells.follow(shell)
+    patches = Patches()
+    cells.follow(shell, patches)
 
     def run(source, cell=None):
         shell.run_cell(source, store_history=True, cell_id=cell).raise_error()
@@ -26,7 +28,7 @@ def notebook():
 
     run.shell = shell
     yield run
-    stop()
+    patches.close()
     shell.restore_sys_module_state()
 
 
