@@ -11,6 +11,7 @@ from gpumem.host.patches import Patches
 from gpumem.record.calls import Recorder
 from gpumem.trace.events import Allocate, Free, Variables
 from gpumem.trace.log import Trace
+from gpumem.watch.addresses import Guard
 
 DEVICE = 1 << 45
 
@@ -21,9 +22,10 @@ def allocate(recorder, address, size):
 
 def test_a_host_array_at_a_freed_blocks_address_is_an_ordinary_array():
     recorder = Recorder(Trace(), on_card=True)
-    analysis, watches = Analysis(recorder.trace), [watch.Watch(recorder, lambda: None)]
+    analysis, memory = Analysis(recorder.trace), watch.Watch(recorder, lambda: None).memory
+    guard = Guard(lambda address: memory.space_of(address) == "device", lambda: recorder.trace)
     with Patches() as patches:
-        watch.start(patches, lambda: watches)
+        guard.install(patches)
         array = np.ones(100)
         address = array.ctypes.data
         allocate(recorder, address, array.nbytes)

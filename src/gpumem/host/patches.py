@@ -4,10 +4,12 @@ Each change is made through a `Patches`, which refuses one that is not listed he
 all of its own when it closes. The session holds them, and closes them with its GPUs.
 """
 
+import builtins
 import pkgutil
 from collections.abc import Callable
 from contextlib import ExitStack
 from fnmatch import fnmatchcase
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
 from unittest import mock
 
@@ -30,6 +32,7 @@ REASONS = {
     "numba.cuda.cudadrv.driver._PendingDeallocs.add_item": "Numba frees late; this records when.",
     "numba.cuda.dispatcher._LaunchConfiguration.__call__": "Records each launch, Numba's own too.",
     "numba.cuda.dispatcher.CUDADispatcher.__getitem__": "Records a configuration that is refused.",
+    "numba.cuda.args.Out.to_device": "Spares its four imports, for each array, the hook above.",
     "numba.cuda.core.config.CUDA_LOW_OCCUPANCY_WARNINGS": "The course's grids are small by design.",
     "numba.cuda.core.config.CUDA_WARN_ON_IMPLICIT_COPY": "A hidden copy gets a finding instead.",
     # While the extension is loaded. The guide, which can be loaded alone, holds its own.
@@ -43,6 +46,8 @@ REASONS = {
     "sys.setprofile": "Finds the frame of an answer that a check calls.",
     "gc.disable": "Speeds up compiling a kernel, as does pausing the trace function.",
 }
+
+_PLAIN_BUILTINS = dict(vars(builtins))
 
 
 class Patches(ExitStack):
@@ -63,6 +68,16 @@ class Patches(ExitStack):
     def hook(self, shell: "InteractiveShell", event: str, function: Callable[..., None]) -> None:
         shell.events.register(event, function)
         self.undo_with("shell.events", shell.events.unregister, event, function)
+
+
+def with_plain_imports(function: FunctionType) -> FunctionType:
+    """A copy whose `import` statements go straight to Python, past any patch of `__import__`."""
+    return FunctionType(
+        function.__code__,
+        function.__globals__ | {"__builtins__": _PLAIN_BUILTINS},
+        argdefs=function.__defaults__,
+        closure=function.__closure__,
+    )
 
 
 def _require_listed(target: str) -> None:

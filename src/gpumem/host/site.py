@@ -5,6 +5,7 @@ import glob
 import os
 import sys
 import sysconfig
+from collections.abc import Callable
 from types import FrameType
 
 from gpumem.trace.site import NOWHERE, Site
@@ -17,7 +18,21 @@ _LIBRARIES = tuple(
         sysconfig.get_path("purelib"),
     )
 )
-_verdicts: dict[str, bool] = {}
+
+
+class _Verdicts(dict[str, bool]):
+    def __missing__(self, filename: str) -> bool:
+        self[filename] = not (
+            filename.startswith((*_LIBRARIES, "<frozen "))
+            or _is_installed(filename)
+            or os.path.basename(filename) == "cuda_utils.py"
+        )
+        return self[filename]
+
+
+_verdicts = _Verdicts()
+is_students: Callable[[str], bool] = _verdicts.__getitem__
+"""Of a file's name. It is asked of each frame under each CUDA call, so it is a bare look-up."""
 
 
 def hide(filename: str) -> None:
@@ -28,17 +43,6 @@ def hide(filename: str) -> None:
 def claim(filename: str) -> None:
     """Treat a file as the student's, wherever it lies."""
     _verdicts[filename] = True
-
-
-def is_students(filename: str) -> bool:
-    verdict = _verdicts.get(filename)
-    if verdict is None:
-        verdict = _verdicts[filename] = not (
-            filename.startswith((*_LIBRARIES, "<frozen "))
-            or _is_installed(filename)
-            or os.path.basename(filename) == "cuda_utils.py"
-        )
-    return verdict
 
 
 def _is_installed(filename: str) -> bool:
@@ -54,7 +58,11 @@ def _holds_packages(folder: str) -> bool:
 
 
 def student_frame() -> FrameType | None:
-    frame: FrameType | None = sys._getframe(1)
+    return at_or_above(sys._getframe(1))
+
+
+def at_or_above(frame: FrameType | None) -> FrameType | None:
+    """The innermost of the student's frames, from this one outwards."""
     while frame is not None and not is_students(frame.f_code.co_filename):
         frame = frame.f_back
     return frame

@@ -6,6 +6,7 @@ NVIDIA keeps those calls stable, so this is a thinner contact than numba-cuda's 
 import sys
 from collections.abc import Callable
 from functools import partial
+from types import FrameType
 from typing import Any
 
 from cuda.bindings import runtime
@@ -16,9 +17,9 @@ from gpumem.host.patches import Patches
 from gpumem.real.clock import EventClock
 from gpumem.record.calls import Recorder, stream_handle
 from gpumem.trace.events import (
-    SUCCESS,
     Allocate,
     CreateStream,
+    Event,
     Free,
     Memset,
     RecordEvent,
@@ -27,7 +28,8 @@ from gpumem.trace.events import (
     Wait,
 )
 
-Describe = Callable[..., None]
+Describe = Callable[..., Event | None]
+"""Takes the fields that all events have, the driver's result, and the call's arguments."""
 DriverCall = tuple[str, tuple[Any, ...]]
 """A function's name and its arguments."""
 COPIES = [f"cuMemcpy{way}{mode}" for way in ("HtoD", "DtoH", "DtoD") for mode in ("", "Async")]
@@ -51,18 +53,18 @@ class RecordedDriver:
 
     def install(self, patches: Patches) -> None:
         describers: dict[str, Describe] = {
-            "cuMemAlloc": partial(self._allocate, "device"),
-            "cuMemAllocManaged": partial(self._allocate, "managed"),
-            "cuMemHostAlloc": partial(self._allocate, "pinned"),
-            "cuMemHostRegister": self._register,
+            "cuMemAlloc": partial(_allocation, "device"),
+            "cuMemAllocManaged": partial(_allocation, "managed"),
+            "cuMemHostAlloc": partial(_allocation, "pinned"),
+            "cuMemHostRegister": lambda common, _, *args: _allocation("registered", common, *args),
             "cuMemHostUnregister": lambda common, _, address: self._release(address),
-            "cuStreamCreate": self._create_stream,
-            "cuEventRecord": self._record_event,
-            "cuStreamWaitEvent": self._wait_for_event,
-            "cuCtxSynchronize": lambda common, _: self._wait(common),
-            "cuStreamSynchronize": lambda common, _, s: self._wait(common, stream=stream_handle(s)),
-            "cuEventSynchronize": lambda common, _, e: self._wait(common, cuda_event=int(e)),
-            "cuEventQuery": lambda common, _, e: self._wait(common, cuda_event=int(e)),
+            "cuStreamCreate": _stream_creation,
+            "cuEventRecord": _event_record,
+            "cuStreamWaitEvent": _stream_wait,
+            "cuCtxSynchronize": lambda common, _: Wait(**common),
+            "cuStreamSynchronize": lambda common, _, s: Wait(stream=stream_handle(s), **common),
+            "cuEventSynchronize": lambda common, _, e: Wait(cuda_event=int(e), **common),
+            "cuEventQuery": lambda common, _, e: Wait(cuda_event=int(e), **common),
             **dict.fromkeys(COPIES, self._copy),
             **dict.fromkeys(MEMSETS, self._memset),
         }
@@ -79,18 +81,18 @@ class RecordedDriver:
             recorded = self._recorded(name, getattr(numba_driver.driver, name), describe)
             patches.replace(f"numba.cuda.cudadrv.driver.driver.{name}", recorded)
 
-    def _recorded(self, name: str, function: Callable[..., Any], describe: Describe) -> Describe:
+    def _recorded(self, name: str, function: Callable[..., Any], describe: Describe) -> object:
         queues, downloads = name in COPIES or name in MEMSETS, "DtoH" in name
 
         def call(*args: Any) -> Any:
             if self.diverted is not None:
                 self.diverted.append((name, args))
                 return function(*args)
-            path = _numba_functions()
+            path, frame = _callers()
             if downloads and "copy_to_device" in path:
                 # To upload a broadcast array, Numba first reads an element of the empty target.
                 return function(*args)
-            common: dict[str, Any] = {"call": path[-1], "error": SUCCESS}
+            common: dict[str, Any] = {"call": path[-1]}
             if queues:
                 common["stream"] = stream_handle(args[3] if len(args) > 3 else 0)
                 self.clock.before(common["stream"])
@@ -104,52 +106,47 @@ class RecordedDriver:
             finally:
                 if queues:
                     common["outcome"] = self.clock.after(common["stream"])
-                describe(common, result, *args)
+                if event := describe(common, result, *args):
+                    self.recorder.add(event, frame)
 
         return call
-
-    def _allocate(self, space: Space, common: Any, address: Any, size: int, *flags: Any) -> None:
-        start = int(address or 0)
-        self.recorder.add(Allocate(address=start, size=size, space=space, owner="numba", **common))
-
-    def _register(self, common: Any, _: Any, address: Any, size: int, flags: Any) -> None:
-        self._allocate("registered", common, address, size)
 
     def _release(self, address: Any) -> None:
         if self.recorder.holds(int(address)):
             self.recorder.add(Free(call="del", address=int(address), owner="numba"))
 
-    def _create_stream(self, common: Any, stream: Any, flags: int) -> None:
-        self.recorder.add(CreateStream(stream=stream_handle(stream), blocking=not flags, **common))
-
-    def _record_event(self, common: Any, _: Any, event: Any, stream: Any) -> None:
-        handle = stream_handle(stream)
-        self.recorder.add(RecordEvent(cuda_event=int(event), stream=handle, **common))
-
-    def _wait_for_event(self, common: Any, _: Any, stream: Any, event: Any, flags: int) -> None:
-        handle = stream_handle(stream)
-        self.recorder.add(StreamWaitsForEvent(stream=handle, cuda_event=int(event), **common))
-
-    def _wait(self, common: Any, **target: Any) -> None:
-        self.recorder.add(Wait(**common, **target))
-
     def _copy(self, common: Any, _: Any, dst: Any, src: Any, size: int, *stream: Any) -> None:
         common.update(dst=int(dst or 0), src=int(src or 0), asynchronous=bool(stream))
         self.recorder.copy(size=size, owner="numba", **common)
 
-    def _memset(self, common: Any, _: Any, dst: Any, value: int, size: int, *stream: Any) -> None:
+    def _memset(self, common: Any, _: Any, dst: Any, value: int, size: int, *stream: Any) -> Event:
         pointer = self.recorder.pointer(int(dst or 0))
-        common["asynchronous"] = bool(stream)
-        self.recorder.add(Memset(dst=pointer, value=value, width=size, **common))
+        return Memset(dst=pointer, value=value, width=size, asynchronous=bool(stream), **common)
 
 
-def _numba_functions() -> list[str]:
-    """The public numba.cuda functions between a driver call and the student's line, inside out."""
-    frame: Any = sys._getframe(2)
+def _allocation(space: Space, common: Any, address: Any, size: int, *flags: Any) -> Event:
+    return Allocate(address=int(address or 0), size=size, space=space, owner="numba", **common)
+
+
+def _stream_creation(common: Any, stream: Any, flags: int) -> Event:
+    return CreateStream(stream=stream_handle(stream), blocking=not flags, **common)
+
+
+def _event_record(common: Any, _: Any, event: Any, stream: Any) -> Event:
+    return RecordEvent(cuda_event=int(event), stream=stream_handle(stream), **common)
+
+
+def _stream_wait(common: Any, _: Any, stream: Any, event: Any, flags: int) -> Event:
+    return StreamWaitsForEvent(stream=stream_handle(stream), cuda_event=int(event), **common)
+
+
+def _callers() -> tuple[list[str], FrameType | None]:
+    """The public numba.cuda functions above a driver call, inside out, and the student's frame."""
+    frame: FrameType | None = sys._getframe(2)
     names = ["numba.cuda"]
-    while frame is not None and not site.is_students(frame.f_code.co_filename):
+    while frame is not None and not site.is_students(filename := frame.f_code.co_filename):
         function = frame.f_code.co_name
-        if "numba" in frame.f_code.co_filename and (function[0] != "_" or "item__" in function):
+        if "numba" in filename and (function[0] != "_" or "item__" in function):
             names.append(function)
         frame = frame.f_back
-    return names
+    return names, frame

@@ -6,17 +6,19 @@ here: it only adds to that one's count, or is recorded with that one's descripti
 
 import functools
 import re
+import sys
+import weakref
 from collections.abc import Iterator
-from operator import attrgetter
+from types import FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
-from numba.cuda.args import ArgHint
+from numba.cuda.args import ArgHint, Out
 from numba.cuda.cudadrv.devicearray import DeviceNDArrayBase
 from numba.cuda.dispatcher import CUDADispatcher, _LaunchConfiguration
 
 from gpumem.host import site
-from gpumem.host.patches import Patches
+from gpumem.host.patches import Patches, with_plain_imports
 from gpumem.real.driver import DriverCall, RecordedDriver
 from gpumem.record.calls import stream_handle
 from gpumem.trace.events import Allocate, Argument, Free, Launch
@@ -27,8 +29,6 @@ LAUNCHES_KEPT = 64
 SCALARS = frozenset([int, float, bool, complex, *np.sctypeDict.values()]) - {np.void}
 
 _plain_configure = CUDADispatcher.__getitem__
-_plain_launch = _LaunchConfiguration.__call__
-_layout = attrgetter("device_ctypes_pointer.value", "dtype", "shape", "strides")
 _type_name = functools.cache(str)
 
 Configuration: TypeAlias = _LaunchConfiguration
@@ -43,13 +43,15 @@ class RecordedLaunches:
     def __init__(self, driver: RecordedDriver) -> None:
         self._driver = driver
         self._recorder = driver.recorder
-        self._described: dict[Key, Fields] = {}
+        self._described: dict[Key, tuple[Fields, Site]] = {}
         self._last: Launch | None = None
         self._run: dict[Key, Launch] = {}
         """Launches in one stream with no other event between, such as those of a solver's loop.
         One that repeats an earlier launch of the run changes nothing that the trace could tell."""
 
     def install(self, patches: Patches) -> None:
+        recorder, clock = self._recorder, self._driver.clock
+
         def configure(dispatcher: CUDADispatcher, extents: Any) -> Configuration:
             try:
                 return _plain_configure(dispatcher, extents)
@@ -59,30 +61,31 @@ class RecordedLaunches:
 
         def launch(configuration: Configuration, *args: Any) -> None:
             try:
-                self._launch(configuration, args)
+                key = _key(configuration, args, sys._getframe(1))
+                events = recorder.trace.events
+                unbroken = bool(events) and events[-1] is self._last
+                if unbroken and (earlier := self._run.get(key)) and not clock.running:
+                    configuration.dispatcher.call(args, configuration)
+                    earlier.repeats += 1
+                else:
+                    self._extend_run(key, self._record(configuration, args, key), unbroken)
             except Exception as error:
                 self._record_failure(configuration, args, error)
                 raise
 
         patches.replace("numba.cuda.dispatcher.CUDADispatcher.__getitem__", configure)
         patches.replace("numba.cuda.dispatcher._LaunchConfiguration.__call__", launch)
+        patches.replace("numba.cuda.args.Out.to_device", with_plain_imports(Out.to_device))
 
-    def _launch(self, configuration: Configuration, args: tuple[Any, ...]) -> None:
-        key, events = _key(configuration, args), self._recorder.trace.events
-        last = self._last if events and events[-1] is self._last else None
-        if key and last and (earlier := self._run.get(key)) and not self._driver.clock.running:
-            _plain_launch(configuration, *args)
-            earlier.repeats += 1
-            return
-        launch = self._launch_and_record(configuration, args, key)
-        if last is None or last.stream != launch.stream or len(self._run) >= LAUNCHES_KEPT:
+    def _extend_run(self, key: Key, launch: Launch, unbroken: bool) -> None:
+        continues = unbroken and self._last is not None and self._last.stream == launch.stream
+        if not continues or len(self._run) >= LAUNCHES_KEPT:
             self._run.clear()
         if key:
             self._last = self._run[key] = launch
 
-    def _launch_and_record(
-        self, configuration: Configuration, args: tuple[Any, ...], key: Key | None
-    ) -> Launch:
+    def _record(self, configuration: Configuration, args: tuple[Any, ...], key: Key) -> Launch:
+        """Launch the kernel, and add an event for it."""
         driver, clock, stream = self._driver, self._driver.clock, 0
         if clock.running:
             # Compiling between the two events would count as the kernel's time.
@@ -92,25 +95,21 @@ class RecordedLaunches:
         calls: list[DriverCall] = []
         driver.diverted = calls
         try:
-            _plain_launch(configuration, *args)
+            configuration.dispatcher.call(args, configuration)
         finally:
             driver.diverted = None
             outcome = clock.after(stream)
         if calls:
             return self._record_with_copies(configuration, args, calls, outcome)
-        fields = self._description(configuration, args, key)
-        return self._recorder.add(Launch(outcome=outcome, **fields))
-
-    def _description(
-        self, configuration: Configuration, args: tuple[Any, ...], key: Key | None
-    ) -> Fields:
-        if key is None:
-            return _describe(configuration, args, {})
-        if (fields := self._described.get(key)) is None:
-            if len(self._described) >= LAUNCHES_KEPT:
-                self._described.clear()
-            fields = self._described[key] = _describe(configuration, args, {})
-        return fields
+        fields, line = self._described.get(key) or (_describe(configuration, args, {}), NOWHERE)
+        if not self._recorder.has_looked_enough(line):
+            line = NOWHERE  # The recorder then finds the line, and reads its variables.
+        launch = self._recorder.add(Launch(site=line, outcome=outcome, **fields))
+        if len(self._described) >= LAUNCHES_KEPT:
+            self._described.clear()
+        if key and line is NOWHERE:
+            self._described[key] = fields, launch.site
+        return launch
 
     def _record_with_copies(
         self,
@@ -163,18 +162,20 @@ class RecordedLaunches:
         self._recorder.add(Launch(error=name, **_describe(configuration, args, {})))
 
 
-def _key(configuration: Configuration, args: tuple[Any, ...]) -> Key | None:
-    """None unless each argument is a number or one of Numba's device arrays."""
-    frame = site.student_frame()
-    if frame is None:
-        return None
-    key = [configuration, frame.f_code.co_filename, frame.f_lineno, frame.f_lasti]
+def _key(configuration: Configuration, args: tuple[Any, ...], caller: FrameType | None) -> Key:
+    """Empty unless each argument is a number or one of Numba's device arrays."""
+    if (caller := site.at_or_above(caller)) is None:
+        return ()
+    # Code is slow to hash, and a line number to find. A weak reference keeps its hash.
+    code = caller.f_code
+    key: Key = (configuration, code.co_filename, weakref.ref(code), caller.f_lasti)
     for arg in args:
         if isinstance(arg, DeviceNDArrayBase):
-            key.append(_layout(arg))
+            # Numba keeps this for its own use in a launch. The public property is far slower.
+            key += (arg._strided_memory_view_shim.ptr, arg.dtype, arg.shape, arg.strides)
         elif type(arg) not in SCALARS:
-            return None
-    return tuple(key)
+            return ()
+    return key
 
 
 def _describe(
@@ -203,16 +204,16 @@ def _compile(dispatcher: CUDADispatcher, args: tuple[Any, ...]) -> None:
 
 
 def _dim3(extent: Any) -> tuple[int, int, int]:
-    x, y, z, *_ = [int(part) for part in np.atleast_1d(extent)] + [1, 1]
-    return x, y, z
+    x, y, z, *_ = *(extent if np.iterable(extent) else [extent]), 1, 1
+    return int(x), int(y), int(z)
 
 
 def _arrays(name: str, value: Any, copies: dict[int, int]) -> Iterator[Argument]:
     if isinstance(value, ArgHint):
         value = value.value
     if isinstance(value, DeviceNDArrayBase):
-        address, dtype, shape, strides = _layout(value)
-        yield Argument(name, address or 0, _type_name(dtype), dtype.itemsize, shape, strides)
+        address, dtype = value.device_ctypes_pointer.value or 0, value.dtype
+        yield Argument(name, address, _type_name(dtype), dtype.itemsize, value.shape, value.strides)
     elif isinstance(value, tuple):
         fields = getattr(value, "_fields", None)
         for position, member in enumerate(value):

@@ -92,6 +92,13 @@ class Session:
             )
         return self.gpus[-1]
 
+    def current_trace(self) -> Trace | None:
+        return self.gpus[-1].trace if self.gpus else None
+
+    def is_on_device(self, address: int) -> bool:
+        """Whether any of the GPUs has this address in its device memory."""
+        return "device" in [gpu.watch.memory.space_of(address) for gpu in self.gpus]
+
     def add(self, gpu: Gpu) -> None:
         self._arrange([*self.gpus, gpu])
 

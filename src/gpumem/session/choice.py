@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from gpumem import watch
 from gpumem.errors import UserError
 from gpumem.findings.unfinished import errors_so_far
 from gpumem.host import arrays
@@ -17,6 +16,7 @@ from gpumem.session.active import SESSION, Gpu
 from gpumem.trace.log import Trace
 from gpumem.trace.outcome import Outcome
 from gpumem.virtual.device import Device
+from gpumem.watch import addresses, clocks
 
 if TYPE_CHECKING:
     from gpumem.timing.card import Card
@@ -78,7 +78,8 @@ def _open(gpu: Gpu) -> Gpu:
         if not SESSION.gpus:
             imports.serve(SESSION.patches)
             arrays.start_noting(SESSION.patches)
-            watch.start(SESSION.patches, lambda: [each.watch for each in SESSION.gpus])
+            clocks.wrap(SESSION.patches, SESSION.current_trace)
+            addresses.Guard(SESSION.is_on_device, SESSION.current_trace).install(SESSION.patches)
         if gpu.is_real:
             gpu.device.start_recording(gpu.patches)
     except BaseException:

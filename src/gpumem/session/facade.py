@@ -45,7 +45,11 @@ class Kernel:
         return Kernel(self.py_func, self._signature, self._options)
 
     def __getitem__(self, configuration: Any) -> Any:
-        return self.on(SESSION.current().cuda)[configuration]
+        try:  # the short way, as this is part of every launch
+            dispatcher = self._dispatchers[SESSION.gpus[-1].cuda]
+        except LookupError:
+            dispatcher = self.on(SESSION.current().cuda)
+        return dispatcher[configuration]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.on(SESSION.current().cuda)(*args, **kwargs)

@@ -2,17 +2,14 @@
 
 from collections.abc import Callable
 
-from gpumem.host.patches import Patches
 from gpumem.record.calls import Recorder
 from gpumem.trace.events import SUCCESS, Allocate, Event, Free, Reset
-from gpumem.trace.log import Trace
 from gpumem.trace.memory import MemoryState
-from gpumem.watch import addresses, clocks
 from gpumem.watch.addresses import DevicePointerOnHost
 from gpumem.watch.buffers import Buffers
 from gpumem.watch.codes import ignored_code
 
-__all__ = ["DevicePointerOnHost", "Watch", "start"]
+__all__ = ["DevicePointerOnHost", "Watch"]
 
 
 class Watch:
@@ -40,16 +37,3 @@ class Watch:
                 # Any host object may get this address next, so following it proves nothing.
                 self.memory.forget(event.address)
             self.buffers.seen(event)
-
-
-def start(patches: Patches, watches: Callable[[], list[Watch]]) -> None:
-    """Watch clocks and ctypes. `watches` gives those of the GPUs in use, the current one last."""
-
-    def current_trace() -> Trace | None:
-        return in_use[-1].trace if (in_use := watches()) else None
-
-    def is_on_device(address: int) -> bool:
-        return "device" in [watch.memory.space_of(address) for watch in watches()]
-
-    clocks.wrap(patches, current_trace)
-    addresses.Guard(is_on_device, current_trace).install(patches)

@@ -34,7 +34,8 @@ class Clock:
         if caller is not None:
             code = caller.f_code
             if code.co_filename == "<magic-timeit>":
-                _record_magic(self._current(), "%timeit", caller, site.site_of(_above(caller)))
+                line = site.site_of(site.at_or_above(caller.f_back))
+                _record_magic(self._current(), "%timeit", caller, line)
             elif site.is_students(code.co_filename):
                 _record(self._current(), ClockRead(call=self._call, site=site.site_of(caller)))
             elif code.co_name == "time" and caller.f_globals.get("__name__") == TIME_MAGIC:
@@ -75,13 +76,6 @@ def _swap(pairs: list[tuple[Any, Any]]) -> None:
         for name, value in list(namespace.items()):
             if id(value) in replacements:
                 namespace[name] = replacements[id(value)]
-
-
-def _above(frame: FrameType) -> FrameType | None:
-    above = frame.f_back
-    while above is not None and not site.is_students(above.f_code.co_filename):
-        above = above.f_back
-    return above
 
 
 def _record_magic(trace: Trace | None, call: str, frame: FrameType, where: Site) -> None:
