@@ -1,28 +1,25 @@
-"""One pass over the class: what to run for each student, and what to do when it has run."""
+"""One pass over the class: sends each case's jobs out, and has it recorded when all are back."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from nbformat import NotebookNode
 from nbgrader.api import Gradebook
-from nbgrader.utils import is_solution
 
 from gpumem.errors import UserError
-from gpumem.grader import attempts, planning, storage, submitted
 from gpumem.grader.absences import Standing
-from gpumem.grader.collecting import Collected, Collector
+from gpumem.grader.cases import Case
+from gpumem.grader.collecting import Collector
 from gpumem.grader.course import Course
 from gpumem.grader.failures import cause
-from gpumem.grader.history import History
 from gpumem.grader.intake.handins import Handin
-from gpumem.grader.intake.repair import ADDED, tags
 from gpumem.grader.ledger import NOT_GRADED, Entry, Ledger
 from gpumem.grader.mirroring import Original
 from gpumem.grader.preparing import Assignments
-from gpumem.grader.recording import Case, Contender, Recorder
+from gpumem.grader.recording import Recorder
 from gpumem.grader.running.job import Job, JobRun
 from gpumem.grader.running.pools import Outcome, Pool
+from gpumem.grader.submitted import Receipt
 
 
 @dataclass
@@ -59,9 +56,9 @@ class Marking:
         blank_job: Job,
     ) -> None:
         """`blank_job` has what is the same in every job."""
-        self._course, self._gradebook, self._original = course, gradebook, original
+        self._gradebook, self._original = gradebook, original
         self._assignments, self._collector, self._blank_job = assignments, collector, blank_job
-        self._recorder = Recorder(course, gradebook, pool, blank_job)
+        self._recorder = Recorder(course, gradebook, original, pool, blank_job)
         self._pool = pool
         self._ledger = Ledger(course.root)
         self._cases_left: dict[str, int] = {}
@@ -86,50 +83,17 @@ class Marking:
             self._cases_left[student] = len(collected.histories)
             if not collected.histories:
                 yield (student, None, ""), None
-            for history in collected.histories.values():
-                case = self._case(history, collected, handin)
-                jobs = self._plan(case, collected)
+            for name, history in collected.histories.items():
+                if self._original:
+                    self._original.pass_on_extension(history)
+                case = Case(history, self._assignments[name], Receipt.of(handin, name))
+                case.note_problems(collected)
+                jobs = case.plan(collected, self._blank_job)
                 waiting = Waiting(case, len(jobs))
                 for digest, job in jobs.items():
-                    if run := self._ledger.run(student, history.assignment, digest):
+                    if run := self._ledger.run(student, name, digest):
                         case.runs[digest] = run
                     yield (student, waiting, digest), None if run else job
-
-    def _case(self, history: History, collected: Collected, handin: Handin) -> Case:
-        name = history.assignment
-        if self._original:
-            self._original.pass_on_extension(history)
-        case = Case(history, self._assignments[name], receipt=submitted.Receipt.of(handin, name))
-        named = [str(problem) for problem in collected.problems.get(name, [])]
-        unnamed = [str(problem) for problem in collected.problems.get(None, [])]
-        if name in collected.sent or not collected.sent:
-            case.notes += unnamed
-        case.notes += named
-        if named and name not in collected.sent:
-            case.to_decide.append(f"{' '.join(named)} An earlier hand-in counts in its place.")
-        return case
-
-    def _plan(self, case: Case, collected: Collected) -> dict[str, Job]:
-        """Fills in the case's contenders, and gives their jobs by digest."""
-        history, jobs = case.history, {}
-        by_answers: dict[str, Contender] = {}
-        for attempt in attempts.contenders(history.attempts, case.due):
-            text = history.text(attempt)
-            repaired = collected.repaired.get((history.assignment, attempt.key))
-            notebook = (repaired or case.prepared.template.repair(text.cells)).notebook
-            answers = storage.digest(_own_cells(notebook), sorted(text.modules.items()))
-            if answers in by_answers:
-                by_answers[answers].arrivals += attempt.dated
-                continue
-            cells = planning.cells_to_run(notebook)
-            job = case.prepared.job(self._blank_job, planning.steps(notebook, cells), text.modules)
-            jobs[digest := job.digest()] = job
-            arrivals = list(attempt.dated)
-            by_answers[answers] = Contender(
-                attempt, notebook, text.modules, cells, digest, arrivals
-            )
-        case.contenders = list(by_answers.values())
-        return jobs
 
     def _receive(self, waiting: Waiting, digest: str, outcome: Outcome) -> bool:
         """Whether that was the case's last job."""
@@ -146,7 +110,7 @@ class Marking:
             return False
         if not waiting.error:
             with self._contained(waiting):
-                self._record(case)
+                self._recorder.record(case)
         if waiting.error:
             reason = cause(waiting.error)
             self.tally.failures.append(reason)
@@ -162,13 +126,6 @@ class Marking:
         if not run.by_clock:
             self._ledger.set_run(case.history.student, case.history.assignment, digest, run)
 
-    def _record(self, case: Case) -> None:
-        submission = self._recorder.submission(case.history)
-        case.history.gather_marks(submission)
-        if self._original:
-            self._original.pass_on_marks(case.history, submission)
-        self._recorder.record(case, submission)
-
     @contextmanager
     def _contained(self, waiting: Waiting) -> Iterator[None]:
         """One hand-in that trips a stage or a plug-in must not hold up the class."""
@@ -179,7 +136,3 @@ class Marking:
         except Exception as error:
             self._gradebook.db.rollback()
             waiting.error = error
-
-
-def _own_cells(notebook: NotebookNode) -> list[str]:
-    return [c.source.strip() for c in notebook.cells if is_solution(c) or ADDED in tags(c)]

@@ -1,6 +1,5 @@
 """Stores the mark of the attempt that counts, and writes the files that go with it."""
 
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,66 +10,42 @@ from nbgrader.utils import compute_checksum, is_solution, is_task
 
 from gpumem.files import write_whole
 from gpumem.grader import explaining, storage, submitted
-from gpumem.grader.attempts import Arrival, Attempt
+from gpumem.grader.cases import Case, Contender
 from gpumem.grader.course import Course
 from gpumem.grader.faults import read_entry
-from gpumem.grader.history import History
 from gpumem.grader.ledger import Ledger
-from gpumem.grader.preparing import Prepared
+from gpumem.grader.mirroring import Original
 from gpumem.grader.reports.feedback import feedback_page
-from gpumem.grader.running.job import Job, JobRun
+from gpumem.grader.running.job import Job
 from gpumem.grader.running.pools import Pool
 from gpumem.grader.scoring import Resources, Scored, Scorer, Stages, choose
 from gpumem.grader.suspects import Suspects
 
 
-@dataclass
-class Contender:
-    attempt: Attempt
-    notebook: NotebookNode
-    modules: dict[str, bytes]
-    cells: list[int]
-    """Those that are run."""
-    digest: str
-    """Of its job."""
-    arrivals: list[Arrival]
-    """Its own, and those of later notebooks with the same answers."""
-
-
-@dataclass
-class Case:
-    """All that goes into one student's mark in one assignment."""
-
-    history: History
-    prepared: Prepared
-    contenders: list[Contender] = field(default_factory=list)
-    runs: dict[str, JobRun] = field(default_factory=dict)
-    """By the job's digest."""
-    notes: list[str] = field(default_factory=list)
-    to_decide: list[str] = field(default_factory=list)
-    receipt: submitted.Receipt = submitted.Receipt()
-
-    @property
-    def due(self) -> datetime | None:
-        return self.prepared.due and self.prepared.due + self.history.extension
-
-
 class Recorder:
-    def __init__(self, course: Course, gradebook: Gradebook, pool: Pool, blank_job: Job) -> None:
-        self._course, self._gradebook = course, gradebook
+    def __init__(
+        self,
+        course: Course,
+        gradebook: Gradebook,
+        original: Original | None,
+        pool: Pool,
+        blank_job: Job,
+    ) -> None:
+        self._course, self._gradebook, self._original = course, gradebook, original
         self._ledger = Ledger(course.root)
         self._stages = Stages(course)
         self._suspects = Suspects(self._stages, pool, blank_job)
 
-    def submission(self, history: History) -> SubmittedAssignment:
-        # Or SQLAlchemy warns of the half-made rows inside nbgrader's method.
-        with self._gradebook.db.no_autoflush:
-            return self._gradebook.update_or_create_submission(history.assignment, history.student)
-
-    def record(self, case: Case, submission: SubmittedAssignment) -> None:
+    def record(self, case: Case) -> None:
         """Does nothing if the scores and the page already follow from all that is known."""
         history = case.history
         student, name = history.student, history.assignment
+        # Or SQLAlchemy warns of the half-made rows inside nbgrader's method.
+        with self._gradebook.db.no_autoflush:
+            submission = self._gradebook.update_or_create_submission(name, student)
+        history.gather_marks(submission)
+        if self._original:
+            self._original.pass_on_marks(history, submission)
         stopped = [digest for digest, run in case.runs.items() if run.by_clock]
         entry = self._ledger.entry(student, name)
         if entry and not stopped and entry.digest == self._state(case, submission):
