@@ -11,7 +11,7 @@ from nbformat import v4
 
 from gpumem.checks.result import MIME, WAITS_FOR, Part, Result
 from gpumem.grader.faults import Fault, read_entry
-from gpumem.grader.intake.roster import Person
+from gpumem.grader.intake.person import Person
 from gpumem.grader.ledger import GRADED, NOT_GRADED, Entry
 from gpumem.grader.reports import summary
 from gpumem.grader.reports.feedback import feedback_page, problem_page

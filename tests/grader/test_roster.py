@@ -5,7 +5,9 @@ import pytest
 
 from gpumem.errors import UserError
 from gpumem.grader.intake.handins import Handin
-from gpumem.grader.intake.roster import Person, pair, read_roster
+from gpumem.grader.intake.identity import pair
+from gpumem.grader.intake.person import Person
+from gpumem.grader.intake.roster import read_roster
 
 EXPECTED = [("007", "Zoë", "Sample"), ("x12", "Bo", "de Sample")]
 PLAIN = "student_id,first_name,last_name\n007,Zoë,Sample\nx12,Bo,de Sample\n"

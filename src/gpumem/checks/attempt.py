@@ -2,7 +2,6 @@
 
 import traceback
 from collections.abc import Mapping
-from typing import Any
 
 from gpumem.checks import blanks
 from gpumem.checks.failure import Failure, NotDone, Unfinished, undefined_name
@@ -15,7 +14,9 @@ from gpumem.trace.site import Site
 class Attempt:
     """Raises `NotDone` if the answer is blank, or its cell has not been run."""
 
-    def __init__(self, episode: str, names: tuple[str, ...], namespace: Mapping[str, Any]) -> None:
+    def __init__(
+        self, episode: str, names: tuple[str, ...], namespace: Mapping[str, object]
+    ) -> None:
         self.namespace = namespace
         self.files = files_of(namespace)
         self._episode = episode
@@ -25,7 +26,7 @@ class Attempt:
         functions = filter(None, map(function_of, self.answers))
         self._starts = [Site(f.__code__.co_filename, f.__code__.co_firstlineno) for f in functions]
 
-    def _answer(self, name: str) -> Any:
+    def _answer(self, name: str) -> object:
         if name not in self.namespace:
             plain = f"`{name}` is not defined. Run the cell that defines it, then this one."
             raise NotDone(self._cell_to_run(name) or plain, not_run=name)

@@ -63,7 +63,7 @@ class Lender:
 class Loan(ExitStack):
     """The twins of one case. Leaving it puts the notebook's variables back."""
 
-    def __init__(self, lender: Lender, gpu: Gpu, namespace: Mapping[str, Any]) -> None:
+    def __init__(self, lender: Lender, gpu: Gpu, namespace: Mapping[str, object]) -> None:
         super().__init__()
         self._lender, self._gpu, self._namespace = lender, gpu, namespace
         self._twins: dict[int, tuple[Any, Any]] = {}
@@ -153,7 +153,7 @@ class Loan(ExitStack):
                 self._globals.add(name)
                 self._lend_global(function.__globals__, name)
 
-    def _lend_global(self, namespace: MutableMapping[str, Any], name: str) -> None:
+    def _lend_global(self, namespace: MutableMapping[str, object], name: str) -> None:
         if name not in namespace:
             self.callback(namespace.pop, name, None)
             return

@@ -11,7 +11,7 @@ from html import escape
 from typing import Any, NoReturn
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from gpumem.checks import causes
 from gpumem.checks.attempt import Attempt
@@ -28,6 +28,7 @@ from gpumem.session.facade import Kernel
 from gpumem.trace.events import ON_DEVICE, Event
 from gpumem.trace.site import NOWHERE, Site
 
+Extent = int | tuple[int, ...]
 At = Event | Site | None
 """The call, or the line, that a failure points at."""
 
@@ -48,7 +49,7 @@ class Case:
         self._open: Part | None = None
         self.runs: list[Run] = []
 
-    def judge(self, answers: list[Any]) -> None:
+    def judge(self, answers: list[object]) -> None:
         """Run the check's function, and leave a verdict on each part that it reached."""
         try:
             self._check.judge(self, *answers)
@@ -102,7 +103,7 @@ class Case:
             part.line, part.code = line_number(site), site.text
             part.cell = self._attempt.other_cell(site)
 
-    def random(self, shape: int | tuple[int, ...], dtype: DTypeLike = "float32") -> np.ndarray:
+    def random(self, shape: Extent, dtype: DTypeLike = "float32") -> np.ndarray:
         if np.issubdtype(dtype, np.integer):
             return self.rng.integers(1, 100, shape).astype(dtype)
         return self.rng.uniform(1, 2, shape).astype(dtype)
@@ -116,7 +117,7 @@ class Case:
         self._copy(address, array.ctypes.data, array.nbytes)
         return address
 
-    def download(self, address: Any, shape: int | tuple[int, ...], dtype: DTypeLike) -> np.ndarray:
+    def download(self, address: Any, shape: Extent, dtype: DTypeLike) -> np.ndarray:
         array = np.empty(shape, dtype)
         if isinstance(address, np.ndarray) or not hasattr(address, "__int__"):
             message = f"A device address was expected, but your answer gave {_describe(address)}."
@@ -152,7 +153,7 @@ class Case:
         """Trace these values through the kernels of later runs. They must not change meanwhile."""
         self._provenance = Provenance(self.gpu, inputs)
 
-    def run(self, function: Callable[..., Any], *args: Any, **keywords: Any) -> Run:
+    def run(self, function: Callable[..., Any], *args: object, **keywords: object) -> Run:
         forget_configurations([*args, *keywords.values()])
         call = partial(function, *args, **keywords)
         run = Run(self.gpu, call, self._attempt.files, self._provenance, self.loan.lends_memory)
@@ -161,7 +162,7 @@ class Case:
             self._attempt.expect_finished(run.error)
         return run
 
-    def launch(self, kernel: Any, blocks: Any, threads: Any, *args: Any) -> Run:
+    def launch(self, kernel: Any, blocks: Extent, threads: Extent, *args: object) -> Run:
         if not hasattr(kernel, "py_func"):
             message = f"A kernel was expected, but this is {_describe(kernel)}. Use `@cuda.jit`."
             self.fail(message, "wrong-type")
@@ -185,8 +186,8 @@ class Case:
 
     def expect_equal(
         self,
-        got: Any,
-        expected: Any,
+        got: object,
+        expected: ArrayLike,
         name: str,
         rtol: float = 1e-5,
         atol: float = 0,
@@ -239,7 +240,7 @@ class Case:
             picture = f'<img alt="{escape(alt)}" src="data:image/png;base64,{encoded}">'
         self.pictures.append(getattr(picture, "html", picture))
 
-    def record(self, **data: Any) -> None:
+    def record(self, **data: object) -> None:
         self.data.update(json.loads(json.dumps(data, default=np.generic.item, allow_nan=False)))
 
 

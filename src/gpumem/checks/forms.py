@@ -43,7 +43,7 @@ def prediction(
         raise ValueError(f"{name}: the expected value is too large to be a prediction")
     nudges = {plain(value): nudge for value, nudge in (wrong or {}).items()}
 
-    def judge_value(case: "Case", answer: Any) -> None:
+    def judge_value(case: "Case", answer: object) -> None:
         answer = plain(answer)
         nudge = next((n for value, n in nudges.items() if _same(answer, value, rtol)), None)
         with case.part(WHOLE):
@@ -52,7 +52,7 @@ def prediction(
                     _expect_type(case, answer, _type(expected))
                 case.fail(nudge or RETHINK, "wrong-prediction")
 
-    def judge_each(case: "Case", answer: Any) -> None:
+    def judge_each(case: "Case", answer: object) -> None:
         answer = _as_dict(case, name, answer)
         for key, value in expected.items():
             with case.part(f"`{key}`"):
@@ -76,8 +76,8 @@ def ordering(
     name: str,
     *,
     points: float,
-    steps: Sequence[Any],
-    rules: Sequence[tuple[Any, Any, str]],
+    steps: Sequence[object],
+    rules: Sequence[tuple[object, object, str]],
     explanation: str = "",
 ) -> Check:
     """Each rule is (earlier step, later step, why). Any order that keeps every rule is right."""
@@ -85,7 +85,7 @@ def ordering(
     labels = [f"Dependent pair {number} is in order" for number in range(1, len(rules) + 1)]
     listed = sorted(map(str, steps))
 
-    def judge(case: "Case", answer: Any) -> None:
+    def judge(case: "Case", answer: object) -> None:
         order = _as_order(case, name, answer, listed)
         for label, (earlier, later, why) in zip(labels, rules, strict=True):
             with case.part(label):
@@ -111,7 +111,7 @@ def sealed(
     It fails only an answer of the wrong shape. `gpumem.check` then passes the value on.
     """
 
-    def judge(case: "Case", answer: Any) -> None:
+    def judge(case: "Case", answer: object) -> None:
         with case.part(WHOLE):
             if steps:
                 _as_order(case, name, answer, steps)
@@ -127,7 +127,7 @@ def sealed(
     return Check(name, judge, (name,), points, form, {WHOLE: 1}, is_sealed=True)
 
 
-def _as_dict(case: "Case", name: str, answer: Any) -> dict[Any, Any]:
+def _as_dict(case: "Case", name: str, answer: object) -> dict[Any, Any]:
     answer = plain(answer)
     case.expect(isinstance(answer, dict), f"`{name}` should stay a dict, with its keys.")
     if answer and all(value is ... for value in answer.values()):
@@ -135,7 +135,7 @@ def _as_dict(case: "Case", name: str, answer: Any) -> dict[Any, Any]:
     return answer
 
 
-def _as_order(case: "Case", name: str, answer: Any, steps: Sequence[str]) -> list[str]:
+def _as_order(case: "Case", name: str, answer: object, steps: Sequence[str]) -> list[str]:
     answer = plain(answer)
     if isinstance(answer, str):
         answer = [letter for letter in answer if letter.isalnum()]
@@ -154,13 +154,13 @@ def _key(step: object) -> str:
     return str(step).strip().casefold()
 
 
-def _number(value: Any) -> float | None:
+def _number(value: object) -> float | None:
     if isinstance(value, Other):
         return value.number
     return value if isinstance(value, int | float) else None
 
 
-def _type(value: Any) -> str:
+def _type(value: object) -> str:
     """The type that an answer needs to be this value: a key of WANTED, or a type's own name."""
     if isinstance(value, str) and value.startswith("cuda"):
         return "constant"
@@ -169,12 +169,12 @@ def _type(value: Any) -> str:
     return "list" if isinstance(value, tuple) else type_name(value)
 
 
-def _sealed_type(value: Any) -> str:
+def _sealed_type(value: object) -> str:
     """That the answer is a constant, and not a word such as "none", would be a clue."""
     return "name" if isinstance(value, str) else _type(value)
 
 
-def _expect_type(case: "Case", answer: Any, wanted: str, request: str = "Answer") -> None:
+def _expect_type(case: "Case", answer: object, wanted: str, request: str = "Answer") -> None:
     """An answer of the wrong type may hold the right idea, so no nudge applies to it."""
     if wanted in ("str", "constant", "name"):
         fits = isinstance(getattr(answer, "name", answer), str)
@@ -190,7 +190,7 @@ def _bare(name: str) -> str:
     return re.sub(r"^([\w.]+\.)?cuda(memcpy|error)?(?=.)", "", name.strip().casefold())
 
 
-def _same(answer: Any, value: Any, rtol: float) -> bool:
+def _same(answer: object, value: object, rtol: float) -> bool:
     """Both are plain values."""
     if isinstance(value, str):
         answer = getattr(answer, "name", answer)  # An error code may be given as its constant.

@@ -7,7 +7,6 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from typing import Any
 
 from gpumem import session
 from gpumem.checks import catalogue, causes
@@ -26,7 +25,7 @@ class _Discard(io.TextIOBase):
 
 
 def judge(
-    address: str, namespace: Mapping[str, Any], hidden: bool = False, points: float | None = None
+    address: str, namespace: Mapping[str, object], hidden: bool = False, points: float | None = None
 ) -> Result:
     """The verdict on "EPISODE/NAME". Only an interrupt gets out of here as an exception."""
     try:
@@ -47,7 +46,11 @@ def judge(
 
 
 def _judge(
-    address: str, check: catalogue.Check, namespace: Mapping[str, Any], hidden: bool, points: float
+    address: str,
+    check: catalogue.Check,
+    namespace: Mapping[str, object],
+    hidden: bool,
+    points: float,
 ) -> Result:
     attempt = Attempt(address.partition("/")[0], check.variables, namespace)
     lender = Lender(session.in_use())

@@ -71,7 +71,7 @@ def function_of(value: object) -> FunctionType | None:
     return function if isinstance(function, FunctionType) else None
 
 
-def files_of(namespace: Mapping[str, Any]) -> set[str]:
+def files_of(namespace: Mapping[str, object]) -> set[str]:
     """The cells in which the student's functions and kernels were written."""
     return {
         function.__code__.co_filename

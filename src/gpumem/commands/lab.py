@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from gpumem.errors import UserError
+from gpumem.shell import command_line
 from gpumem.workshop import folder, jupyter, locating, work
 from gpumem.workshop.ledger import START_PAGE
 
@@ -52,10 +53,10 @@ def _place(args: argparse.Namespace) -> Path:
     if args.folder:
         return locating.named(args.folder)
     if args.reset:
-        return locating.only("lab", f"--reset {locating.quoted(args.reset)}", args.type_along)
+        return locating.only("lab", ["--reset", args.reset], args.type_along)
     place, *others = locating.candidates(args.type_along)
     for other in others:
-        print(f"You have earlier work in {other} too: `gpumem lab {locating.quoted(other)}`")
+        print(f"You have earlier work in {other} too: `{command_line('lab', other)}`")
     return place
 
 
@@ -71,14 +72,14 @@ def _prepare(place: Path, typing_along: bool) -> None:
     ledger, renamed = folder.prepare(place, typing_along)
     print(f"Your notebooks are in {place.resolve()}")
     if ledger.type_along and not typing_along:
-        full = locating.quoted(place.resolve().with_name(locating.DEFAULT.name))
-        print(f"They are for typing along. For the full lessons: `gpumem lab {full}`")
+        full = command_line("lab", place.resolve().with_name(locating.DEFAULT.name))
+        print(f"They are for typing along. For the full lessons: `{full}`")
     for own in renamed:
         print(f"Your work on {own.episode} is in {own.name()}. The start page and submit use that.")
     for name in ledger.updated:
         if name != START_PAGE:
             print(f"Updated {name}, which had no work of yours in it.")
     for name in ledger.behind:
-        reset = f"gpumem lab {locating.quoted(place)} --reset {name.removesuffix('.ipynb')}"
+        reset = command_line("lab", place, "--reset", name.removesuffix(".ipynb"))
         how = reset if name.endswith(".ipynb") and name != START_PAGE else "rename yours"
         print(f"Kept your {name}. There is a newer version; to get it: {how}")

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from gpumem.commands.shell import command_line
 from gpumem.course import location, manifest, starting
 from gpumem.errors import UserError
+from gpumem.shell import command_line
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -45,6 +45,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _default(student: str) -> Path:
-    place = locating.only("submit", f"--id {locating.quoted(student)}")
+    place = locating.only("submit", ["--id", student])
     # Notebooks that came from an instructor lie in no folder of ours.
     return Path() if not place.exists() and any(Path().glob("*.ipynb")) else place

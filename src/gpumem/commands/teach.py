@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from gpumem.checks import weights
-from gpumem.commands.shell import command_line
 from gpumem.course import episode as episodes
 from gpumem.course import location, manifest
 from gpumem.errors import UserError
 from gpumem.grader import origin, teaching
+from gpumem.shell import command_line
 from gpumem.timing.card import load_card
 from gpumem.workshop import kit
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from gpumem.host.cells import place
 from gpumem.trace.site import Site
@@ -41,7 +41,7 @@ class Finding:
     def __str__(self) -> str:
         return f"{place(self.site)}: {self.message}"
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, str | int]:
         return {
             "kind": self.kind,
             "severity": self.severity,
@@ -64,11 +64,11 @@ class Note:
     def __str__(self) -> str:
         return f"{place(self.site)}: {self.message}"
 
-    def as_json(self) -> dict[str, Any]:
+    def as_json(self) -> dict[str, str | int]:
         return {"topic": self.topic, "line": self.site.line, "message": self.message}
 
 
-def report(findings: Iterable[Finding], notes: Iterable[Note] = ()) -> dict[str, Any]:
+def report(findings: Iterable[Finding], notes: Iterable[Note] = ()) -> dict[str, object]:
     """The document that `gpumem run --report` writes."""
     return {
         "version": REPORT_VERSION,

@@ -25,7 +25,7 @@ class Reader:
         self.run, self.language = run, run.language
 
     def succeeded(self, event: Any) -> None:
-        pass
+        """An override declares the event as the union of its `reads`."""
 
     def failed(self, event: Any) -> None:
         """A call failed for a reason of its own, not with an earlier kernel's sticky error."""

@@ -101,7 +101,7 @@ class Run:
             return None
         start = end.address - block.address
         dense = work.rows == 1 or end.pitch == work.width
-        return Span(block, start, start + extent(work, end), dense)
+        return Span(block, start, start + work.extent(end), dense)
 
     def downloads(self, work: Copy | Memset) -> bool:
         """Whether it copies device memory to where the host can read it."""
@@ -125,11 +125,6 @@ class Run:
 
     def touches(self, launch: Launch) -> Touches:
         return touches_of(launch, self.memory, self.arguments(launch))
-
-
-def extent(work: Copy | Memset, end: Pointer) -> int:
-    """The bytes from the first that a copy or memset touches at this end to the last."""
-    return (work.rows - 1) * end.pitch + work.width if work.rows and work.width else 0
 
 
 def kernel_of(launch: Launch) -> Hashable:

@@ -1,7 +1,7 @@
 """What the cells of a repaired notebook are, by their tags and nbgrader's metadata."""
 
 from nbformat import NotebookNode
-from nbgrader.utils import is_grade, is_solution
+from nbgrader.utils import compute_checksum, is_grade, is_solution
 
 ADDED = "added"
 """The tag of a cell that the student added or changed."""
@@ -13,6 +13,8 @@ DEMO = "demo"
 """The tag of a cell that is run only if another needs it."""
 SHOWN = "feedback"
 """The tag of a cell whose pictures go into the student's feedback."""
+NO_RESPONSE = "No response."
+"""The comment that nbgrader puts on an untouched answer."""
 
 
 def tags(cell: NotebookNode) -> list[str]:
@@ -25,6 +27,11 @@ def grade_id(cell: NotebookNode) -> str:
 
 def is_test(cell: NotebookNode) -> bool:
     return cell.cell_type == "code" and is_grade(cell) and not is_solution(cell)
+
+
+def is_untouched(cell: NotebookNode) -> bool:
+    """Whether it is as nbgrader released it."""
+    return cell.metadata.nbgrader.get("checksum") == compute_checksum(cell)
 
 
 def is_students(cell: NotebookNode) -> bool:

@@ -9,7 +9,7 @@ from nbgrader.utils import is_grade, is_solution, is_task
 
 from gpumem.grader.cells import ADDED, BLANK, DEMO, is_test, tags
 from gpumem.grader.planning import cells_to_run
-from gpumem.grader.results import exercise_name
+from gpumem.grader.results import CheckResult, exercise_name, read_result
 
 HEADING = re.compile(r"^#+ +(.+)", re.MULTILINE)
 FENCED = re.compile(r"^```.*?^```", re.MULTILINE | re.DOTALL)
@@ -30,6 +30,10 @@ class Exercise:
     @property
     def tests(self) -> list[NotebookNode]:
         return [cell for cell in self.cells if is_test(cell)]
+
+    @property
+    def results(self) -> list[CheckResult]:
+        return [result for test in self.tests if (result := read_result(test))]
 
     @property
     def graded(self) -> list[NotebookNode]:

@@ -52,12 +52,13 @@ def read_entry(notebook: NotebookNode) -> Entry:
         for cell in exercise.cells:
             place = "an added cell" if ADDED in tags(cell) else exercise.name
             entry.notes += [f"In {place}: {e.evalue}" for e in errors(cell) if e.ename == STOPPED]
-        results = [result for test in exercise.tests if (result := read_result(test))]
-        if data := {key: value for result in results for key, value in result.data.items()}:
+        if data := {
+            key: value for result in exercise.results for key, value in result.data.items()
+        }:
             entry.data[exercise.name] = data
         if (lost := round(exercise.points - exercise.score, 4)) <= 0:
             continue
-        if trouble := _check_trouble(exercise, results):
+        if trouble := _check_trouble(exercise):
             entry.to_decide.append(
                 f"The check of {exercise.name} {trouble}, so it gave 0. "
                 "Fix the check, or give a mark in formgrader."
@@ -68,8 +69,8 @@ def read_entry(notebook: NotebookNode) -> Entry:
     return entry
 
 
-def _check_trouble(exercise: Exercise, results: list[CheckResult]) -> str:
-    if broken := [result for result in results if result.status == "broken"]:
+def _check_trouble(exercise: Exercise) -> str:
+    if broken := [result for result in exercise.results if result.status == "broken"]:
         return f"could not run ({broken[0].message[:200]})"
     if any(error.ename == NO_RESULT for test in exercise.tests for error in errors(test)):
         return "gave no valid result (did the notebook redefine it?)"

@@ -135,6 +135,13 @@ class HandMarks:
             self.points[grade.name] = grade.max_score
 
 
+def unmarked(grades: Iterable[Grade]) -> list[str]:
+    """The cells that are worth points, and that neither a check nor a person has scored."""
+    return [
+        g.name for g in grades if g.max_score and g.auto_score is None and g.manual_score is None
+    ]
+
+
 def _state(grade: Grade) -> list:
     return [grade.manual_score, grade.needs_manual_grade]
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from gpumem.grader import storage
 from gpumem.grader.course import STATE
-from gpumem.grader.intake.roster import Person
+from gpumem.grader.intake.person import Person
 from gpumem.grader.running.job import JobRun
 
 GRADED, MISSING, NOT_GRADED = "graded", "missing", "not-graded"

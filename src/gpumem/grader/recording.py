@@ -6,11 +6,12 @@ from pathlib import Path
 import nbformat
 from nbformat import NotebookNode
 from nbgrader.api import Gradebook, SubmittedAssignment
-from nbgrader.utils import compute_checksum, is_solution, is_task
+from nbgrader.utils import is_solution, is_task
 
 from gpumem.files import write_whole
 from gpumem.grader import explaining, storage, submitted
 from gpumem.grader.cases import Case, Contender
+from gpumem.grader.cells import NO_RESPONSE, grade_id, is_untouched
 from gpumem.grader.course import Course
 from gpumem.grader.faults import read_entry
 from gpumem.grader.ledger import Ledger
@@ -135,7 +136,7 @@ class Recorder:
         notebook, (stored,) = counted.notebook, submission.notebooks
         comments = {c.name: c.manual_comment or c.auto_comment for c in stored.comments}
         for cell in notebook.cells:
-            name = cell.metadata.get("nbgrader", {}).get("grade_id")
+            name = grade_id(cell)
             if name in comments:
                 cell.metadata.nbgrader.comment = comments[name]
             if name in counted.cells:
@@ -201,11 +202,7 @@ def _fill_in(submission: SubmittedAssignment, counted: Scored, case: Case) -> No
         cell = counted.cells[grade.name]
         grade.auto_score, grade.manual_score = cell.auto, cell.ruling.score
         grade.needs_manual_grade = cell.is_unmarked or bool(cell.ruling.doubt)
-    untouched = {
-        cell.metadata.nbgrader.grade_id
-        for cell in counted.notebook.cells
-        if is_solution(cell) and not is_task(cell)
-        if cell.metadata.nbgrader.get("checksum") == compute_checksum(cell)
-    }
+    answers = [cell for cell in counted.notebook.cells if is_solution(cell) and not is_task(cell)]
+    untouched = {grade_id(cell) for cell in answers if is_untouched(cell)}
     for comment in stored.comments:
-        comment.auto_comment = "No response." if comment.name in untouched else None
+        comment.auto_comment = NO_RESPONSE if comment.name in untouched else None

@@ -1,12 +1,8 @@
 """The `c.Grading` section of a course's nbgrader_config.py."""
 
-from datetime import UTC, datetime
-
-from dateutil import tz
 from traitlets import Float, Integer, Unicode
 from traitlets.config import Configurable
 
-from gpumem.errors import UserError
 from gpumem.grader.running.job import Limits
 
 MEGABYTE = 1_000_000
@@ -24,12 +20,6 @@ class Grading(Configurable):
     scratch_mb = Integer(200, min=1, help="What a hand-in may write to files.").tag(config=True)
     handin_mb = Float(200, min=0, help="One student's files, once unpacked.").tag(config=True)
     timezone = Unicode("UTC", help="The zone of rosters' and downloads' times.").tag(config=True)
-
-    def to_utc(self, moment: datetime) -> datetime:
-        """Without a zone, as nbgrader keeps times. One that names none is in the course's."""
-        if (zone := tz.gettz(self.timezone)) is None:
-            raise UserError(f"c.Grading.timezone is {self.timezone!r}, which is no time zone.")
-        return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC).replace(tzinfo=None)
 
     def limits(self) -> Limits:
         return Limits(

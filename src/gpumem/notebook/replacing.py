@@ -44,10 +44,4 @@ def _held_deep_in(namespace: dict[str, object]) -> set[int]:
 
 def _reachable(addresses: Iterable[int], memory: MemoryState) -> set[int]:
     """The starts of the live allocations that these addresses lead to."""
-    found, waiting = set(), list(addresses)
-    while waiting:
-        allocation = memory.block_at(waiting.pop())
-        if allocation and not allocation.freed and allocation.address not in found:
-            found.add(allocation.address)
-            waiting += allocation.pointers.values()
-    return found
+    return {allocation.address for allocation in memory.reachable(addresses, live=True)}

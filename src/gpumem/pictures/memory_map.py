@@ -105,8 +105,8 @@ class _Map:
         colour = palette.MISTAKE if box.state == "freed" else palette.INK
         svg.rect(HOLDER_LEFT, y - 26, HOLDER_WIDTH, 33, palette.PAPER, stroke=colour, rx=4)
         svg.text(HOLDER_LEFT + 6, y - 12, shorten(", ".join(box.holders), 17), font_size=13)
-        address = {"font_size": 12, "font_family": "monospace", "fill": palette.MUTED}
-        svg.text(HOLDER_LEFT + 6, y + 2, f"{box.address:#x}", **address)
+        at, muted = f"{box.address:#x}", palette.MUTED
+        svg.text(HOLDER_LEFT + 6, y + 2, at, font_size=12, font_family="monospace", fill=muted)
         start = (HOLDER_LEFT + HOLDER_WIDTH, y - 10)
         svg.arrow([start, (DEVICE_EDGE - 6, y - 10), (x - 1, y + 2)], colour)
         svg.dot(start, colour)

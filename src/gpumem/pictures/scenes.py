@@ -304,7 +304,7 @@ def _title(event: Event, boxes: list[Box]) -> str:
             moved = f"{copier} copied {counted(event.size, 'byte')}"
             return f"{moved} from {ends}" if len(boxes) == 2 else moved
         case Memset():
-            size = counted(event.width * event.rows, "byte")
+            size = counted(event.size, "byte")
             return f"{event.call} set {size} of {''.join(names) or 'memory'} to {event.value & 255}"
         case Launch():
             used = ", ".join(dict.fromkeys(names))

@@ -5,7 +5,6 @@ Matplotlib takes a second to import and megabytes for a stepped picture; these t
 
 import math
 from html import escape
-from typing import Any
 
 from gpumem.pictures import palette
 
@@ -24,20 +23,22 @@ class Svg:
         self.text(16, 27, shorten(title, 88), font_size=17, font_weight="bold")
         self.text(16, 48, shorten(subtitle, 120), fill=palette.MUTED)
 
-    def rect(self, x: float, y: float, w: float, h: float, fill: str, **style: Any) -> None:
+    def rect(self, x: float, y: float, w: float, h: float, fill: str, **style: float | str) -> None:
         self._add("rect", x=x, y=y, width=w, height=h, fill=fill, **style)
 
-    def text(self, x: float, y: float, words: str, **style: Any) -> None:
+    def text(self, x: float, y: float, words: str, **style: float | str) -> None:
         printable = "".join(letter if letter.isprintable() else " " for letter in words)
         self._add("text", escape(printable, quote=False), x=x, y=y, **style)
 
-    def line(self, start: Point, end: Point, colour: str, **style: Any) -> None:
+    def line(self, start: Point, end: Point, colour: str, **style: float | str) -> None:
         self._add("line", x1=start[0], y1=start[1], x2=end[0], y2=end[1], stroke=colour, **style)
 
     def dot(self, at: Point, colour: str) -> None:
         self._add("circle", cx=at[0], cy=at[1], r=4, fill=colour, stroke=palette.PAPER)
 
-    def arrow(self, points: list[Point], colour: str, weight: float = 1.5, **style: Any) -> None:
+    def arrow(
+        self, points: list[Point], colour: str, weight: float = 1.5, **style: float | str
+    ) -> None:
         """Straight legs through the points, with a head at the last."""
         (x0, y0), (x, y) = points[-2:]
         size, angle = 6 + weight * 2, math.atan2(y - y0, x - x0)
@@ -68,7 +69,7 @@ class Svg:
             f'fill="{palette.RULE}"/></pattern>{"".join(self._shapes)}</svg>'
         )
 
-    def _add(self, tag: str, content: str = "", **attributes: Any) -> None:
+    def _add(self, tag: str, content: str = "", /, **attributes: float | str) -> None:
         listed = " ".join(
             f'{name.replace("_", "-")}="{round(value, 1) if isinstance(value, float) else value}"'
             for name, value in attributes.items()

@@ -164,16 +164,30 @@ class Work(Event):
 
 
 @dataclass(slots=True, kw_only=True)
-class Copy(Work):
+class Transfer(Work):
+    """A copy or a memset."""
+
     dst: Pointer
-    src: Pointer
     width: int
-    """Bytes per row; a 1-D copy has one row."""
+    """Bytes per row; a 1-D call has one row."""
     rows: int = 1
-    kind: str | None = None
-    """The student's constant, such as "cudaMemcpyHostToDevice"; None where Numba chose."""
     asynchronous: bool = False
     """The call was an Async one. `MemoryState.host_waits` says whether it returned at once."""
+
+    @property
+    def size(self) -> int:
+        return self.width * self.rows
+
+    def extent(self, end: Pointer) -> int:
+        """The bytes from the first that it touches at this end to the last."""
+        return (self.rows - 1) * end.pitch + self.width if self.size else 0
+
+
+@dataclass(slots=True, kw_only=True)
+class Copy(Transfer):
+    src: Pointer
+    kind: str | None = None
+    """The student's constant, such as "cudaMemcpyHostToDevice"; None where Numba chose."""
     owner: Owner = "program"
     hidden: bool = False
     """Numba made this copy by itself, around a launch."""
@@ -182,18 +196,10 @@ class Copy(Work):
     pointers: tuple[tuple[int, int], ...] = ()
     """(offset in this copy, address) of the first stored addresses seen in the bytes sent."""
 
-    @property
-    def size(self) -> int:
-        return self.width * self.rows
-
 
 @dataclass(slots=True, kw_only=True)
-class Memset(Work):
-    dst: Pointer
+class Memset(Transfer):
     value: int
-    width: int
-    rows: int = 1
-    asynchronous: bool = False
 
 
 @dataclass(slots=True, kw_only=True)

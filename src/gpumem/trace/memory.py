@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from gpumem.trace.events import (
@@ -133,6 +134,17 @@ class MemoryState:
         at = bisect_right(self._starts, address)
         block = self.blocks[self._starts[at - 1]] if at else None
         return block if block and address < block.address + block.size else None
+
+    def reachable(self, addresses: Iterable[int], live: bool = False) -> list[Block]:
+        """The blocks that these addresses lead to, through those stored in each."""
+        found: dict[int, Block] = {}
+        waiting = list(addresses)
+        while waiting:
+            block = self.block_at(waiting.pop())
+            if block and block.address not in found and not (live and block.freed):
+                found[block.address] = block
+                waiting += block.pointers.values()
+        return list(found.values())
 
     def space_of(self, address: int) -> Space:
         """Where an address is. Host memory that was unpinned counts as pageable again."""
@@ -273,7 +285,8 @@ class MemoryState:
     def _launch(self, event: Launch) -> None:
         report = event.report
         if report is None:
-            self._mark_reachable([argument.address for argument in event.arguments])
+            for given in self.reachable(argument.address for argument in event.arguments):
+                given.perhaps_written = True
             return
         for footprint in report.footprints:
             block = self.blocks.get(footprint.address)
@@ -281,12 +294,3 @@ class MemoryState:
                 whole = footprint.unwritten_after == 0
                 block.written.add(*((0, block.size) if whole else footprint.written))
                 block.pointers = dict(footprint.pointers)
-
-    def _mark_reachable(self, addresses: list[int]) -> None:
-        seen = set()
-        while addresses:
-            block = self.block_at(addresses.pop())
-            if block and block.address not in seen:
-                seen.add(block.address)
-                block.perhaps_written = True
-                addresses.extend(block.pointers.values())

@@ -9,6 +9,7 @@ from gpumem.builder import handouts, notebooks
 from gpumem.course import manifest
 from gpumem.errors import UserError
 from gpumem.files import write_whole
+from gpumem.shell import command_line
 from gpumem.workshop import locating, progress, type_along, work
 from gpumem.workshop.ledger import START_PAGE, Ledger
 from gpumem.workshop.work import EpisodeWork
@@ -48,7 +49,7 @@ def prepare(folder: Path, typing_along: bool = False) -> tuple[Ledger, list[Epis
     if (around := locating.enclosing(folder)) and around != folder.resolve():
         raise UserError(
             f"cannot write a second course to {folder}, which is inside the one in {around}. "
-            f"Open that with `gpumem lab {locating.quoted(around)}`, or name a folder outside it"
+            f"Open that with `{command_line('lab', around)}`, or name a folder outside it"
         )
     if typing_along and not (ledger.is_new or ledger.type_along):
         raise UserError(f"{folder} holds the full notebooks: name another folder for --type-along")
@@ -85,8 +86,8 @@ def _start_page(folder: Path) -> NotebookNode:
     advice = HELP.format(
         pages=" and ".join(pages) or "your notes",
         lab=progress.command("lab", folder),
-        reset=progress.command("lab", folder, f"--reset {first.number or first.name}"),
-        submit=progress.command("submit", folder, "--id YOUR_ID"),
+        reset=progress.command("lab", folder, "--reset", first.number or first.name),
+        submit=progress.command("submit", folder, "--id", "YOUR_ID"),
     )
     cells = [
         notebooks.text(WELCOME),

@@ -1,12 +1,10 @@
 """Decides which folder a student's command is about."""
 
-import os
-import shlex
-import subprocess
 from pathlib import Path
 
 from gpumem.checks import catalogue
 from gpumem.errors import UserError
+from gpumem.shell import command_line
 from gpumem.workshop import work
 from gpumem.workshop.ledger import Ledger, is_course
 
@@ -61,15 +59,10 @@ def _last_worked(folder: Path) -> float:
     return max((version.saved for version in versions if version.has_work), default=0)
 
 
-def only(command: str, options: str, typing_along: bool = False) -> Path:
+def only(command: str, options: list[str], typing_along: bool = False) -> Path:
     """For a command that must not guess, since it packs or replaces work."""
     first, *others = candidates(typing_along)
     if others:
-        choices = (f"\n  gpumem {command} {quoted(path)} {options}" for path in (first, *others))
+        choices = (f"\n  {command_line(command, path, *options)}" for path in (first, *others))
         raise UserError(f"more than one folder holds work, so name one:{''.join(choices)}")
     return first
-
-
-def quoted(word: Path | str) -> str:
-    """As it must be typed in a terminal."""
-    return subprocess.list2cmdline([word]) if os.name == "nt" else shlex.quote(str(word))

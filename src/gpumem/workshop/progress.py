@@ -6,7 +6,8 @@ from urllib.parse import quote
 
 from gpumem.checks import catalogue, weights
 from gpumem.course import episode, manifest
-from gpumem.workshop import locating, remembered, work
+from gpumem.shell import command_line
+from gpumem.workshop import remembered, work
 from gpumem.workshop.work import EpisodeWork
 
 
@@ -44,7 +45,7 @@ def _standing(folder: Path, entry: manifest.Entry, own: EpisodeWork | None) -> t
         results = [result for name, result in saved.items() if name.startswith(f"{entry.name}/")]
         score = sum(result.score for result in results)
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        reset = command("lab", folder, f"--reset {entry.number or entry.name}")
+        reset = command("lab", folder, "--reset", entry.number or entry.name)
         return 0, f"damaged: {reset} keeps a backup"
     if all(result.status == "not-done" for result in results):
         return 0, "started" if own.chosen.has_work else "not started"
@@ -54,9 +55,9 @@ def _standing(folder: Path, entry: manifest.Entry, own: EpisodeWork | None) -> t
     return score, f"{bar} {'done' if passed >= total else f'{passed} of {total} exercises'}"
 
 
-def command(name: str, folder: Path, options: str = "") -> str:
+def command(name: str, folder: Path, *options: str) -> str:
     """For a table: a command that acts on this folder, wherever it is typed."""
-    return literal(f"gpumem {name} {locating.quoted(folder.resolve())} {options}".strip())
+    return literal(command_line(name, folder.resolve(), *options))
 
 
 def literal(text: str) -> str:

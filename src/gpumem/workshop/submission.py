@@ -44,8 +44,7 @@ def review(episode: str, path: Path, cell_seconds: int = CELL_SECONDS) -> Iterat
     earned = possible = 0.0
     remarks = []
     for exercise in exercises(version.notebook):
-        results = [result for test in exercise.tests if (result := read_result(test))]
-        if recorded := [result for result in results if result.status == "recorded"]:
+        if recorded := [result for result in exercise.results if result.status == "recorded"]:
             remarks.append(f"{exercise.name}: recorded. {recorded[0].message}")
             continue
         score = sum(map(_score, exercise.tests))
@@ -69,8 +68,7 @@ def _reason(exercise: Exercise, notebook: NotebookNode) -> str:
     """Nothing, for an answer that is blank."""
     if fault := find_fault(exercise, notebook):
         return fault.message or fault.cause
-    results = (result for test in exercise.tests if (result := read_result(test)))
-    return next((result.message for result in results), "It was not checked.")
+    return next((result.message for result in exercise.results), "It was not checked.")
 
 
 def _run(notebook: NotebookNode, folder: Path, cell_seconds: int) -> Iterator[str]:

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import nbformat
 from nbformat import NotebookNode
-from nbgrader.utils import compute_checksum, is_solution
+from nbgrader.utils import is_solution
 
 from gpumem.builder import notebooks
 from gpumem.checks import catalogue
 from gpumem.course import location, manifest
-from gpumem.grader.cells import ADDED, BLANK, is_students, tags
+from gpumem.grader.cells import ADDED, BLANK, is_students, is_untouched, tags
 from gpumem.grader.check_files import CHECK_CALL
 from gpumem.grader.course import read_notebook
 from gpumem.grader.intake.borrowing import with_borrowed
@@ -71,8 +71,8 @@ class EpisodeWork:
         if not (self.is_renamed or self.others):
             return []
         why = self._describe(self.chosen)
-        if self.chosen.answers and (rivals := [v for v in self.others if v.answers]):
-            is_latest = all(version.saved <= self.chosen.saved for version in rivals)
+        if self.chosen.answers and (answered := [v for v in self.others if v.answers]):
+            is_latest = all(version.saved <= self.chosen.saved for version in answered)
             why += ": the latest with answers" if is_latest else ": of the latest, the fullest"
         lines = [f"Packed {self.name()} ({why})."]
         lines += [f"Left out {self.name(v)} ({self._describe(v)})." for v in self.others]
@@ -161,7 +161,7 @@ def _as_released(path: Path) -> NotebookNode:
     except (ValueError, nbformat.ValidationError) as error:
         raise Unreadable("damaged-file", f"{path.name} is not a valid notebook.") from error
     for cell in filter(is_solution, notebook.cells):
-        if cell.metadata.nbgrader.get("checksum") == compute_checksum(cell):
+        if is_untouched(cell):
             cell.metadata.tags = [*tags(cell), BLANK]
     notebook.cells = with_borrowed(notebook.cells)
     return notebook

@@ -2,7 +2,6 @@
 
 from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
-from gpumem.findings.run import extent
 from gpumem.findings.wording import host_name, line_of, name_of, type_name, work_of
 from gpumem.trace.events import SUCCESS, Copy, Memset, Pointer
 from gpumem.units import counted
@@ -68,7 +67,7 @@ class CopyOutOfBounds(Rule):
         if array is None or array.dangling or not isinstance(work, Copy):
             return None
         room = array.address + array.room - end.address
-        if extent(work, end) <= room:
+        if work.extent(end) <= room:
             return None
         name = host_name(work, sent=end is work.src)
         remedy = self.language.pick(
@@ -96,6 +95,4 @@ class CopyOutOfBounds(Rule):
 
 def _moves(work: Copy | Memset, end: Pointer, name: str) -> str:
     verb, place = ("writes", "to") if end is work.dst else ("reads", "from")
-    return (
-        f"{work_of(work).capitalize()} {verb} {counted(extent(work, end), 'byte')} {place} {name}"
-    )
+    return f"{work_of(work).capitalize()} {verb} {counted(work.extent(end), 'byte')} {place} {name}"

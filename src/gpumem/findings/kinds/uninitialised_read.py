@@ -119,7 +119,7 @@ class UninitialisedRead(Rule):
         name = name_of(block, fault.site) if block else fault.array
         if block and (fill := self._filled.get(block.allocated.number)):
             return (
-                f"{line_of(fill.site, fault.site)} writes only {fill.width * fill.rows:,} of the "
+                f"{line_of(fill.site, fault.site)} writes only {fill.size:,} of the "
                 f"{block.size:,} bytes of {name}. {NOT_CLEARED}",
                 self.language.pick(
                     python="Check that count: it is in bytes.",

@@ -9,6 +9,7 @@ from datetime import datetime
 from nbgrader.utils import parse_utc
 
 from gpumem.grader import storage
+from gpumem.grader.intake.dates import to_utc
 from gpumem.grader.intake.files import UNOPENED, File, Unpacker, Unreadable
 from gpumem.grader.intake.handins import Handin
 from gpumem.grader.intake.reading import Cell, read_cells
@@ -81,7 +82,8 @@ def sort_out(
             cells = read_cells(unpacker.read(file), file.path)
             if not (parts := recogniser.split(cells, file.path)):
                 raise Unreadable("unrelated-file", f"{file.path} is no notebook of this course.")
-            stamp = settings.to_utc(file.submitted) if file.submitted else _timestamp(file, handin)
+            sent = file.submitted
+            stamp = to_utc(sent, settings.timezone) if sent else _timestamp(file, handin)
             for name, own in parts.items():
                 candidates[name].append(Candidate(file, own, template(name).repair(own), stamp))
         except Unreadable as problem:

@@ -1,9 +1,11 @@
 """Reads a time as a person or a platform wrote it, without guessing."""
 
 import re
-from datetime import datetime
+from datetime import UTC, datetime
 
-from dateutil import parser
+from dateutil import parser, tz
+
+from gpumem.errors import UserError
 
 
 def whole_time(text: str) -> datetime:
@@ -18,3 +20,10 @@ def whole_time(text: str) -> datetime:
     if moment != other:
         raise ValueError("could be more than one date")
     return moment
+
+
+def to_utc(moment: datetime, timezone: str) -> datetime:
+    """Without a zone, as nbgrader keeps times. One that names none is in `timezone`."""
+    if (zone := tz.gettz(timezone)) is None:
+        raise UserError(f"c.Grading.timezone is {timezone!r}, which is no time zone.")
+    return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC).replace(tzinfo=None)

@@ -208,9 +208,9 @@ class Template:
             return
         code = [piece for piece in pieces if piece.is_own_code]
         names = self._asked_for(index)
-        rivals = [i for i in self._answers if self._asked_for(i) & names]
+        asking = [i for i in self._answers if self._asked_for(i) & names]
         for piece in code:
-            nearest = min(rivals, key=lambda i: abs(i - piece.after), default=None)
+            nearest = min(asking, key=lambda i: abs(i - piece.after), default=None)
             if nearest == index and names_in(piece.cell.source).binds & names:
                 piece.after, piece.before_answer, piece.claims = index, False, None
                 piece.tags = (ADDED,)

@@ -2,19 +2,13 @@
 
 import re
 from dataclasses import replace
-from datetime import UTC
 from pathlib import Path
 
-from dateutil import tz
-
 from gpumem.errors import UserError
-from gpumem.grader.intake.dates import whole_time
+from gpumem.grader.intake.dates import to_utc, whole_time
 from gpumem.grader.intake.handins import safe_id
-from gpumem.grader.intake.identity import pair
 from gpumem.grader.intake.person import Person, plain, split_name
 from gpumem.grader.intake.spreadsheet import Table, readings
-
-__all__ = ["Person", "moodle_maximum", "pair", "read_roster", "split_name"]
 
 # Headings with case, accents and punctuation removed, the most trusted first.
 HEADINGS = {
@@ -164,11 +158,7 @@ def _person(values: dict[str, str], where: str, timezone: str) -> Person:
 def _utc(text: str, where: str, timezone: str) -> str:
     if text.casefold() in ("yes", "no", "true", "false"):
         return ""
-    if (zone := tz.gettz(timezone)) is None:
-        raise UserError(f"c.Grading.timezone is {timezone!r}, which is no time zone.")
     try:
-        moment = whole_time(text)
+        return to_utc(whole_time(text), timezone).isoformat(" ")
     except ValueError as error:
         raise UserError(f"{where}: {text!r} {error}. Write it as 2030-03-25 14:30.") from error
-    moment = moment.replace(tzinfo=moment.tzinfo or zone)
-    return moment.astimezone(UTC).replace(tzinfo=None).isoformat(" ")

@@ -8,10 +8,10 @@ from markupsafe import Markup
 from nbconvert.exporters import Exporter
 from nbformat import NotebookNode
 from nbgrader.api import Gradebook
-from nbgrader.utils import is_solution
 from traitlets import default
 
-from gpumem.grader.cells import ADDED, BLANK, SHOWN, errors, is_test, tags
+from gpumem.grader import hand_marks
+from gpumem.grader.cells import ADDED, NO_RESPONSE, SHOWN, errors, is_students, is_test, tags
 from gpumem.grader.exercises import Exercise, exercises
 from gpumem.grader.faults import (
     BLANK_WORK,
@@ -24,9 +24,6 @@ from gpumem.grader.faults import (
 )
 from gpumem.grader.reports.pages import render
 from gpumem.grader.results import read_result
-
-NO_RESPONSE = "No response."
-"""The comment that nbgrader puts on an untouched answer."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +83,7 @@ def _section(exercise: Exercise, notebook: NotebookNode, unmarked: Collection[st
         comment = cell.metadata.get("nbgrader", {}).get("comment")
         if comment and comment != NO_RESPONSE:
             section.comments.append(comment)
-        if ADDED in tags(cell) or (is_solution(cell) and BLANK not in tags(cell)):
+        if is_students(cell):
             section.listings.append(_listing(cell))
         elif is_test(cell):
             _add_test(section, cell, exercise, notebook)
@@ -149,11 +146,6 @@ class FeedbackExporter(Exporter):
         totals = resources["nbgrader"]
         with Gradebook(totals["db_url"]) as gradebook:
             names = (totals[key] for key in ("notebook", "assignment", "student"))
-            grades = gradebook.find_submission_notebook(*names).grades
-            unmarked = {
-                grade.name
-                for grade in grades
-                if grade.max_score and grade.auto_score is None and grade.manual_score is None
-            }
+            unmarked = hand_marks.unmarked(gradebook.find_submission_notebook(*names).grades)
         totals = totals | {"unmarked": unmarked, "held": bool(unmarked)}
         return feedback_page(nb, totals, notes=[]), resources

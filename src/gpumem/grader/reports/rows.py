@@ -7,7 +7,8 @@ from pathlib import Path
 from nbgrader.api import Gradebook, SubmittedAssignment
 
 from gpumem.grader.failures import unfinished_note
-from gpumem.grader.intake.roster import Person
+from gpumem.grader.hand_marks import unmarked
+from gpumem.grader.intake.person import Person
 from gpumem.grader.ledger import GRADED, MISSING, NOT_GRADED, Entry, Ledger
 
 
@@ -72,10 +73,8 @@ def _autograded(submission: SubmittedAssignment) -> Entry:
     """nbgrader's own autograde makes the submission before it looks for the notebook."""
     grades = [grade for notebook in submission.notebooks for grade in notebook.grades]
     if any(grade.auto_score is not None or grade.manual_score is not None for grade in grades):
-        unmarked = (g for g in grades if g.auto_score is None and g.manual_score is None)
-        names = ", ".join(grade.name for grade in unmarked if grade.max_score)
-        return Entry(
-            GRADED, to_decide=[f"Not marked yet: {names}."] if names else [], held=bool(names)
-        )
+        if names := ", ".join(unmarked(grades)):
+            return Entry(GRADED, to_decide=[f"Not marked yet: {names}."], held=True)
+        return Entry(GRADED)
     note = "nbgrader autograde found no notebook of the right name, or failed. Try `gpumem grade`."
     return Entry(NOT_GRADED, notes=[note])

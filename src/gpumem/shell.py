@@ -1,4 +1,4 @@
-"""A command for the user to paste."""
+"""Commands for the user to paste."""
 
 import os
 import shlex
