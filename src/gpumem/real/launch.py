@@ -9,6 +9,7 @@ import re
 import sys
 import weakref
 from collections.abc import Iterator
+from dataclasses import dataclass
 from types import FrameType
 from typing import Any, TypeAlias
 
@@ -39,15 +40,27 @@ Fields = dict[str, Any]
 """Of a `Launch`."""
 
 
+@dataclass(slots=True)
+class _Seen:
+    """A launch that the program may make again."""
+
+    fields: Fields
+    latest: Launch
+
+
 class RecordedLaunches:
+    """A *run* is launches in one stream with no other event between, as in a solver's loop.
+
+    One that repeats an earlier launch of its run changes nothing that the trace could tell.
+    """
+
     def __init__(self, driver: RecordedDriver) -> None:
         self._driver = driver
         self._recorder = driver.recorder
-        self._described: dict[Key, tuple[Fields, Site]] = {}
-        self._last: Launch | None = None
-        self._run: dict[Key, Launch] = {}
-        """Launches in one stream with no other event between, such as those of a solver's loop.
-        One that repeats an earlier launch of the run changes nothing that the trace could tell."""
+        self._seen: dict[Key, _Seen] = {}
+        self._run_start = 0
+        """The number of the run's first event."""
+        self._run_end: Launch | None = None
 
     def install(self, patches: Patches) -> None:
         recorder, clock = self._recorder, self._driver.clock
@@ -60,37 +73,37 @@ class RecordedLaunches:
                 raise
 
         def launch(configuration: Configuration, *args: Any) -> None:
+            key = _key(configuration, args, sys._getframe(1))
+            seen, events = self._seen.get(key), recorder.trace.events
+            end = self._run_end if events and events[-1] is self._run_end else None
             try:
-                key = _key(configuration, args, sys._getframe(1))
-                events = recorder.trace.events
-                unbroken = bool(events) and events[-1] is self._last
-                if unbroken and (earlier := self._run.get(key)) and not clock.running:
-                    configuration.dispatcher.call(args, configuration)
-                    earlier.repeats += 1
+                if seen is None or clock.running:
+                    event = self._launch_and_describe(configuration, args, key)
                 else:
-                    self._extend_run(key, self._record(configuration, args, key), unbroken)
+                    configuration.dispatcher.call(args, configuration)
+                    if end and seen.latest.number >= self._run_start:
+                        seen.latest.repeats += 1
+                        return
+                    event = seen.latest = recorder.again(Launch(**seen.fields), seen.latest.site)
             except Exception as error:
                 self._record_failure(configuration, args, error)
                 raise
+            if end is None or end.stream != event.stream:
+                self._run_start = event.number
+            self._run_end = event if key else None
 
         patches.replace("numba.cuda.dispatcher.CUDADispatcher.__getitem__", configure)
         patches.replace("numba.cuda.dispatcher._LaunchConfiguration.__call__", launch)
         patches.replace("numba.cuda.args.Out.to_device", with_plain_imports(Out.to_device))
 
-    def _extend_run(self, key: Key, launch: Launch, unbroken: bool) -> None:
-        continues = unbroken and self._last is not None and self._last.stream == launch.stream
-        if not continues or len(self._run) >= LAUNCHES_KEPT:
-            self._run.clear()
-        if key:
-            self._last = self._run[key] = launch
-
-    def _record(self, configuration: Configuration, args: tuple[Any, ...], key: Key) -> Launch:
-        """Launch the kernel, and add an event for it."""
-        driver, clock, stream = self._driver, self._driver.clock, 0
+    def _launch_and_describe(
+        self, configuration: Configuration, args: tuple[Any, ...], key: Key
+    ) -> Launch:
+        driver, clock = self._driver, self._driver.clock
+        stream = stream_handle(configuration.stream)
         if clock.running:
             # Compiling between the two events would count as the kernel's time.
             _compile(configuration.dispatcher, args)
-            stream = stream_handle(configuration.stream)
         clock.before(stream)
         calls: list[DriverCall] = []
         driver.diverted = calls
@@ -101,14 +114,13 @@ class RecordedLaunches:
             outcome = clock.after(stream)
         if calls:
             return self._record_with_copies(configuration, args, calls, outcome)
-        fields, line = self._described.get(key) or (_describe(configuration, args, {}), NOWHERE)
-        if not self._recorder.has_looked_enough(line):
-            line = NOWHERE  # The recorder then finds the line, and reads its variables.
-        launch = self._recorder.add(Launch(site=line, outcome=outcome, **fields))
-        if len(self._described) >= LAUNCHES_KEPT:
-            self._described.clear()
-        if key and line is NOWHERE:
-            self._described[key] = fields, launch.site
+        seen = self._seen.get(key)
+        fields = seen.fields if seen else _describe(configuration, args, {})
+        launch = self._recorder.add(Launch(outcome=outcome, **fields))
+        if len(self._seen) >= LAUNCHES_KEPT:
+            self._seen.clear()
+        if key:
+            self._seen[key] = _Seen(fields, launch)
         return launch
 
     def _record_with_copies(

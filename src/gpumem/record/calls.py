@@ -84,7 +84,16 @@ class Recorder:
         self._losses.see(event)
         return event
 
-    def has_looked_enough(self, line: Site) -> bool:
+    def again(self, event: E, line: Site) -> E:
+        """Record, at little cost, a launch like one that was recorded at this line before."""
+        if not self._has_looked_enough(line):
+            return self.add(event)
+        event.site = line
+        self.trace.add(event)
+        self._losses.see(event)
+        return event
+
+    def _has_looked_enough(self, line: Site) -> bool:
         """Whether variables and data are no longer read at this line."""
         return self._visits.get(line, 0) >= self._close_looks
 
@@ -160,7 +169,7 @@ class Recorder:
             stream=stream,
             **fields,
         )
-        if event.error == SUCCESS and event.rows == 1 and not self.has_looked_enough(site.here()):
+        if event.error == SUCCESS and event.rows == 1 and not self._has_looked_enough(site.here()):
             self._read_data(event)
         return self.add(event)
 
