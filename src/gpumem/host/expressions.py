@@ -7,11 +7,10 @@ import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
-from types import CodeType, FrameType, FunctionType
+from types import FrameType, FunctionType
 
-from gpumem.host import source, variables
+from gpumem.host import site, source, variables
 
-CALLS_KEPT = 1024
 UNKNOWN = object()
 
 
@@ -42,22 +41,9 @@ class CallSource:
             yield from _references(self.node, scope)
 
 
-# By the code's identity, as hashing it is slow. Keeping the code keeps its id from being reused.
-_calls: dict[tuple[int, int], tuple[CodeType, CallSource]] = {}
-
-
-def call_in(frame: FrameType) -> CallSource:
+def _read_call(frame: FrameType) -> CallSource:
     code = frame.f_code
-    key = id(code), frame.f_lasti
-    if key not in _calls:
-        if len(_calls) >= CALLS_KEPT:
-            _calls.clear()
-        _calls[key] = code, _read_call(code, frame.f_lasti)
-    return _calls[key][1]
-
-
-def _read_call(code: CodeType, instruction: int) -> CallSource:
-    _, line, _, column = next(islice(code.co_positions(), instruction // 2, None))
+    _, line, _, column = next(islice(code.co_positions(), frame.f_lasti // 2, None))
     tree = source.tree_of(code.co_filename, code)
     for statement in _statements_at(tree, line or 0):
         # A closing bracket belongs to one expression only, where several may start together.
@@ -67,6 +53,9 @@ def _read_call(code: CodeType, instruction: int) -> CallSource:
             if (node.end_lineno, node.end_col_offset) == (line, column):
                 return _with_targets(node, statement)
     return CallSource(None)
+
+
+call_in = site.by_instruction(_read_call, CallSource(None))
 
 
 def _statements_at(node: ast.AST, line: int) -> Iterator[ast.stmt]:

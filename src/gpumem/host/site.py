@@ -6,10 +6,14 @@ import os
 import sys
 import sysconfig
 from collections.abc import Callable
-from types import FrameType
+from types import CodeType, FrameType
+from typing import TypeVar
 
 from gpumem.trace.site import NOWHERE, Site
 
+T = TypeVar("T")
+
+INSTRUCTIONS_KEPT = 1024
 _LIBRARIES = tuple(
     os.path.join(folder, "")
     for folder in (
@@ -68,8 +72,25 @@ def at_or_above(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
-def site_of(frame: FrameType | None) -> Site:
-    return Site(frame.f_code.co_filename, frame.f_lineno or 0) if frame else NOWHERE
+def by_instruction(read: Callable[[FrameType], T], no_frame: T) -> Callable[[FrameType | None], T]:
+    """Cache what `read` makes of the instruction that a frame stands at."""
+    # By the code's identity, as hashing it is slow. Keeping the code keeps its id from reuse.
+    known: dict[tuple[int, int], tuple[CodeType, T]] = {}
+
+    def cached(frame: FrameType | None) -> T:
+        if frame is None:
+            return no_frame
+        key = id(frame.f_code), frame.f_lasti
+        if (entry := known.get(key)) is None:
+            if len(known) >= INSTRUCTIONS_KEPT:
+                known.clear()
+            entry = known[key] = frame.f_code, read(frame)
+        return entry[1]
+
+    return cached
+
+
+site_of = by_instruction(lambda frame: Site(frame.f_code.co_filename, frame.f_lineno or 0), NOWHERE)
 
 
 def here() -> Site:

@@ -34,6 +34,12 @@ DriverCall = tuple[str, tuple[Any, ...]]
 """A function's name and its arguments."""
 COPIES = [f"cuMemcpy{way}{mode}" for way in ("HtoD", "DtoH", "DtoD") for mode in ("", "Async")]
 MEMSETS = ["cuMemsetD8", "cuMemsetD8Async"]
+WAITS: dict[str, Callable[..., Wait]] = {
+    "cuCtxSynchronize": lambda call: Wait(call=call),
+    "cuStreamSynchronize": lambda call, stream: Wait(call=call, stream=stream_handle(stream)),
+    "cuEventSynchronize": lambda call, event: Wait(call=call, cuda_event=int(event)),
+    "cuEventQuery": lambda call, event: Wait(call=call, cuda_event=int(event)),
+}
 
 
 def _error_name(error: BaseException) -> str:
@@ -61,10 +67,6 @@ class RecordedDriver:
             "cuStreamCreate": _stream_creation,
             "cuEventRecord": _event_record,
             "cuStreamWaitEvent": _stream_wait,
-            "cuCtxSynchronize": lambda common, _: Wait(**common),
-            "cuStreamSynchronize": lambda common, _, s: Wait(stream=stream_handle(s), **common),
-            "cuEventSynchronize": lambda common, _, e: Wait(cuda_event=int(e), **common),
-            "cuEventQuery": lambda common, _, e: Wait(cuda_event=int(e), **common),
             **dict.fromkeys(COPIES, self._copy),
             **dict.fromkeys(MEMSETS, self._memset),
         }
@@ -77,18 +79,39 @@ class RecordedDriver:
             defer(queue, destroy, handle, *size)
 
         patches.replace("numba.cuda.cudadrv.driver._PendingDeallocs.add_item", deferring)
-        for name, describe in describers.items():
-            recorded = self._recorded(name, getattr(numba_driver.driver, name), describe)
-            patches.replace(f"numba.cuda.cudadrv.driver.driver.{name}", recorded)
+        recorded = {name: self._recorded(name, describe) for name, describe in describers.items()}
+        recorded |= {name: self._recorded_wait(name) for name in WAITS}
+        for name, call in recorded.items():
+            patches.replace(f"numba.cuda.cudadrv.driver.driver.{name}", call)
 
-    def _recorded(self, name: str, function: Callable[..., Any], describe: Describe) -> object:
+    def _recorded_wait(self, name: str) -> object:
+        """A loop may wait after each launch, so a wait goes by the shortest way."""
+        function, describe = getattr(numba_driver.driver, name), WAITS[name]
+
+        def call(*args: Any) -> Any:
+            if self.diverted is not None:
+                return function(*args)
+            path, frame = _callers()
+            wait = describe(path[-1], *args)
+            try:
+                return function(*args)
+            except numba_driver.CudaAPIError as error:
+                wait.error = _error_name(error)
+                raise
+            finally:
+                self.recorder.add_looped(wait, site.site_of(frame))
+
+        return call
+
+    def _recorded(self, name: str, describe: Describe) -> object:
+        function = getattr(numba_driver.driver, name)
         queues, downloads = name in COPIES or name in MEMSETS, "DtoH" in name
 
         def call(*args: Any) -> Any:
             if self.diverted is not None:
                 self.diverted.append((name, args))
                 return function(*args)
-            path, frame = _callers()
+            path, _ = _callers()
             if downloads and "copy_to_device" in path:
                 # To upload a broadcast array, Numba first reads an element of the empty target.
                 return function(*args)
@@ -107,7 +130,7 @@ class RecordedDriver:
                 if queues:
                     common["outcome"] = self.clock.after(common["stream"])
                 if event := describe(common, result, *args):
-                    self.recorder.add(event, frame)
+                    self.recorder.add(event)
 
         return call
 

@@ -84,7 +84,9 @@ class RecordedLaunches:
                     if end and seen.latest.number >= self._run_start:
                         seen.latest.repeats += 1
                         return
-                    event = seen.latest = recorder.again(Launch(**seen.fields), seen.latest.site)
+                    event = Launch(**seen.fields)
+                    recorder.add_looped(event, seen.latest.site)
+                    seen.latest = event
             except Exception as error:
                 self._record_failure(configuration, args, error)
                 raise
@@ -174,12 +176,12 @@ class RecordedLaunches:
         self._recorder.add(Launch(error=name, **_describe(configuration, args, {})))
 
 
-def _key(configuration: Configuration, args: tuple[Any, ...], caller: FrameType | None) -> Key:
+def _key(configuration: Configuration, args: tuple[Any, ...], caller: FrameType) -> Key:
     """Empty unless each argument is a number or one of Numba's device arrays."""
-    if (caller := site.at_or_above(caller)) is None:
-        return ()
-    # Code is slow to hash, and a line number to find. A weak reference keeps its hash.
     code = caller.f_code
+    if not site.is_students(code.co_filename):
+        return _key(configuration, args, caller.f_back) if caller.f_back else ()
+    # Code is slow to hash, and a line number to find. A weak reference keeps its hash.
     key: Key = (configuration, code.co_filename, weakref.ref(code), caller.f_lasti)
     for arg in args:
         if isinstance(arg, DeviceNDArrayBase):

@@ -29,7 +29,7 @@ from gpumem.trace.events import (
     Reset,
     Reused,
     Variables,
-    Work,
+    Wait,
     addresses_of,
 )
 from gpumem.trace.log import Trace
@@ -47,8 +47,6 @@ CARD_DIGEST_LIMIT = 1 << 18
 POINTER_SEARCH_BYTES = 1 << 16
 POINTERS_KEPT = 32
 LEGACY_STREAM = 1
-USE_ADDRESSES = (Allocate, Free, Work)
-CHANGE_ALLOCATIONS = (Allocate, Free, Reset)
 GPU_LIBRARIES = ("cupy", "jax", "pycuda", "torch", "triton", "warp")
 
 
@@ -66,45 +64,35 @@ class Recorder:
         self._origins = Origins(self._memory)
         self._losses = Losses(self._memory, self._origins)
 
-    def add(self, event: E, frame: FrameType | None = None) -> E:
-        """Record an event at the student's current line, unless it names a line already.
-
-        `frame` is the student's, where the caller has found it.
-        """
+    def add(self, event: E) -> E:
+        """Record an event at the student's current line, unless it names a line already."""
         if event.site is NOWHERE:
-            frame = frame or site.student_frame()
+            frame = site.student_frame()
             event.site = site.site_of(frame)
             visits = self._visits[event.site] = self._visits.get(event.site, 0) + 1
-            closely = visits <= self._close_looks
-            if frame and (closely or isinstance(event, USE_ADDRESSES)):
-                self._read_frame(event, frame, closely)
-        if isinstance(event, CHANGE_ALLOCATIONS):
-            self._apply(event)
-        self.trace.add(event)
-        self._losses.see(event)
-        return event
-
-    def again(self, event: E, line: Site) -> E:
-        """Record, at little cost, a launch like one that was recorded at this line before."""
-        if not self._has_looked_enough(line):
-            return self.add(event)
-        event.site = line
-        self.trace.add(event)
-        self._losses.see(event)
-        return event
-
-    def _has_looked_enough(self, line: Site) -> bool:
-        """Whether variables and data are no longer read at this line."""
-        return self._visits.get(line, 0) >= self._close_looks
-
-    def _apply(self, event: Event) -> None:
+            if frame is not None:
+                self._read_frame(event, frame, closely=visits <= self._close_looks)
         if isinstance(event, Allocate):
             event.unseen_kernels = self._has_unseen_calls()
             # The virtual allocator may hand Numba the same object for the same address.
             self._origins.forget(event.address)
             # Its target changes what the variables were last noted to be.
             self._noted = None if event.target else self._noted
-        self._memory.apply(event)
+        if isinstance(event, (Allocate, Free, Reset)):
+            self._memory.apply(event)
+        self.trace.add(event)
+        self._losses.see(event)
+        return event
+
+    def add_looped(self, event: Launch | Wait, line: Site) -> None:
+        """As `add`, but quick at a line often visited. A launch must hold no student's pointer."""
+        if self._visits.get(line, 0) < self._close_looks:
+            self.add(event)
+            return
+        event.site = line
+        self.trace.add(event)
+        if type(event) is Launch:
+            self._losses.see(event)
 
     def pointer_to(self, event: Allocate) -> int:
         """The number to give the program for an allocation that has just been recorded."""
@@ -169,7 +157,8 @@ class Recorder:
             stream=stream,
             **fields,
         )
-        if event.error == SUCCESS and event.rows == 1 and not self._has_looked_enough(site.here()):
+        looked = self._visits.get(site.here(), 0)
+        if event.error == SUCCESS and event.rows == 1 and looked < self._close_looks:
             self._read_data(event)
         return self.add(event)
 

@@ -3,13 +3,16 @@
 from collections.abc import Callable
 
 from gpumem.record.calls import Recorder
-from gpumem.trace.events import SUCCESS, Allocate, Event, Free, Reset
+from gpumem.trace.events import SUCCESS, Allocate, Event, Free, Launch, Reset, Wait
 from gpumem.trace.memory import MemoryState
 from gpumem.watch.addresses import DevicePointerOnHost
 from gpumem.watch.buffers import Buffers
 from gpumem.watch.codes import ignored_code
 
 __all__ = ["DevicePointerOnHost", "Watch"]
+
+LOOPED = (Launch, Wait)
+"""A tight loop makes these, and they matter only where the host shares memory with the GPU."""
 
 
 class Watch:
@@ -30,7 +33,7 @@ class Watch:
         if event.error != SUCCESS:
             if ignored := ignored_code(event):
                 self.trace.add(ignored)
-        elif self.buffers.may_concern(event):
+        elif self.buffers.host_visible or self.buffers.in_flight or type(event) not in LOOPED:
             if isinstance(event, Allocate | Free | Reset):
                 self.memory.apply(event)
             if isinstance(event, Free) and self._addresses_return:

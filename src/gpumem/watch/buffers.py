@@ -22,7 +22,6 @@ from gpumem.trace.events import (
     Pointer,
     RecordEvent,
     Reset,
-    Wait,
 )
 from gpumem.trace.log import Trace
 from gpumem.trace.memory import MemoryState
@@ -61,56 +60,51 @@ class Buffers:
     def __init__(
         self, trace: Trace, memory: MemoryState, let_work_finish: Callable[[], None]
     ) -> None:
-        self._host_visible: set[int] = set()
+        self.host_visible: set[int] = set()
         self._device_only: set[int] = set()
         """Addresses of kernel arguments that are known to be in no host-visible block."""
         self._trace = trace
         self._memory = memory
         self._let_work_finish = let_work_finish
         self._ordering = Ordering()
-        self._in_flight: dict[tuple[Loan, int], Stamp] = {}
+        self.in_flight: dict[tuple[Loan, int], Stamp] = {}
         self._freed: deque[range] = deque(maxlen=IN_FLIGHT_KEPT)
         """The addresses of pinned and managed blocks that the program has freed."""
         self._told: set[tuple[Site, int]] = set()
         self._lines = LineFollower(self._inspect)
 
-    def may_concern(self, event: Event) -> bool:
-        """A quick test, which spares a loop of launches and waits the cost of `seen`."""
-        if type(event) is not Launch:
-            return type(event) is not Wait or bool(self._in_flight)
-        if not self._host_visible:
-            return False
-        addresses = {array.address for array in event.arguments}
-        return bool(self._in_flight) or not addresses <= self._device_only
-
     def seen(self, event: Event) -> None:
         """Take in a call that succeeded."""
+        if isinstance(event, Launch):
+            on_device = self._device_only.issuperset(array.address for array in event.arguments)
+            if not self.host_visible or (on_device and not self.in_flight):
+                return
         if isinstance(event, Allocate) and event.space != "device":
-            self._host_visible.add(event.address)
+            self.host_visible.add(event.address)
             self._device_only.clear()
             for span in [*self._freed]:
                 if span.start < event.address + event.size and event.address < span.stop:
                     self._freed.remove(span)
         elif isinstance(event, Free):
             self._note_freed(event)
-            self._host_visible.discard(event.address)
+            self.host_visible.discard(event.address)
             self._device_only.clear()
         elif isinstance(event, Reset):
-            self._host_visible.clear()
-        loans = list(self._loans(event)) if self._host_visible else []
+            self.host_visible.clear()
+        loans = list(self._loans(event)) if self.host_visible else []
         # Only what comes after a loan can show that it has ended.
-        if not (loans or self._in_flight or isinstance(event, CreateStream | RecordEvent)):
+        if not (loans or self.in_flight or isinstance(event, CreateStream | RecordEvent)):
             return
         stamp = self._ordering.apply(event, self._memory.host_waits(event))
         if stamp:
-            self._in_flight.update(((loan, stamp.stream), stamp) for loan in loans)
-        waiting = [item for item in self._in_flight.items() if not self._ordering.finished(item[1])]
-        self._in_flight = dict(waiting[-IN_FLIGHT_KEPT:])
-        if loans and self._in_flight:
+            self.in_flight.update(((loan, stamp.stream), stamp) for loan in loans)
+        waiting = [item for item in self.in_flight.items() if not self._ordering.finished(item[1])]
+        self.in_flight = dict(waiting[-IN_FLIGHT_KEPT:])
+        if loans and self.in_flight:
             self.resume()
-        elif not (self._in_flight or self._freed):
+        elif not (self.in_flight or self._freed):
             self.pause()
-        elif not self._in_flight:
+        elif not self.in_flight:
             self._lines.shorten(LINES_AFTER_FREE)
 
     def _note_freed(self, free: Free) -> None:
@@ -120,7 +114,7 @@ class Buffers:
             self._lines.follow(LINES_AFTER_FREE)
 
     def forget(self) -> None:
-        self._in_flight.clear()
+        self.in_flight.clear()
         self._freed.clear()
         self.pause()
 
@@ -129,7 +123,7 @@ class Buffers:
         self._lines.let_go()
 
     def resume(self) -> None:
-        if self._in_flight:
+        if self.in_flight:
             self._lines.follow()
 
     def _loans(self, event: Event) -> Iterator[Loan]:
@@ -153,7 +147,7 @@ class Buffers:
 
     def _shared(self, address: int) -> bool:
         block = self._memory.block_at(address)
-        return block is not None and block.address in self._host_visible
+        return block is not None and block.address in self.host_visible
 
     def _tell_freed(self, uses: list[Use], where: Site) -> None:
         for view, write in uses:
@@ -171,7 +165,7 @@ class Buffers:
         clashes = [
             (use, stamp)
             for use in sorted(uses, key=lambda use: not use.write)
-            for (loan, _), stamp in self._in_flight.items()
+            for (loan, _), stamp in self.in_flight.items()
             if (use.write or not loan.only_read)
             and (where, stamp.number) not in self._told
             and loan.includes(use.view)
@@ -180,7 +174,7 @@ class Buffers:
             return None
         if polls and not any(use.write for use, _ in clashes):
             # The loop ends only once the work has run, so it is a wait of the program's own.
-            self._in_flight.clear()
+            self.in_flight.clear()
             self._let_work_finish()
             self.pause()
             return None
