@@ -34,12 +34,7 @@ DriverCall = tuple[str, tuple[Any, ...]]
 """A function's name and its arguments."""
 COPIES = [f"cuMemcpy{way}{mode}" for way in ("HtoD", "DtoH", "DtoD") for mode in ("", "Async")]
 MEMSETS = ["cuMemsetD8", "cuMemsetD8Async"]
-WAITS: dict[str, Callable[..., Wait]] = {
-    "cuCtxSynchronize": lambda call: Wait(call=call),
-    "cuStreamSynchronize": lambda call, stream: Wait(call=call, stream=stream_handle(stream)),
-    "cuEventSynchronize": lambda call, event: Wait(call=call, cuda_event=int(event)),
-    "cuEventQuery": lambda call, event: Wait(call=call, cuda_event=int(event)),
-}
+WAITS = ["cuCtxSynchronize", "cuStreamSynchronize", "cuEventSynchronize", "cuEventQuery"]
 
 
 def _error_name(error: BaseException) -> str:
@@ -86,13 +81,17 @@ class RecordedDriver:
 
     def _recorded_wait(self, name: str) -> object:
         """A loop may wait after each launch, so a wait goes by the shortest way."""
-        function, describe = getattr(numba_driver.driver, name), WAITS[name]
+        function = getattr(numba_driver.driver, name)
 
         def call(*args: Any) -> Any:
             if self.diverted is not None:
                 return function(*args)
             path, frame = _callers()
-            wait = describe(path[-1], *args)
+            wait = Wait(call=path[-1])
+            if name == "cuStreamSynchronize":
+                wait.stream = stream_handle(args[0])
+            elif args:
+                wait.cuda_event = int(args[0])
             try:
                 return function(*args)
             except numba_driver.CudaAPIError as error:
@@ -167,9 +166,9 @@ def _callers() -> tuple[list[str], FrameType | None]:
     """The public numba.cuda functions above a driver call, inside out, and the student's frame."""
     frame: FrameType | None = sys._getframe(2)
     names = ["numba.cuda"]
-    while frame is not None and not site.is_students(filename := frame.f_code.co_filename):
-        function = frame.f_code.co_name
-        if "numba" in filename and (function[0] != "_" or "item__" in function):
+    while frame is not None and not site.is_students((code := frame.f_code).co_filename):
+        function = code.co_name
+        if "numba" in code.co_filename and (function[0] != "_" or "item__" in function):
             names.append(function)
         frame = frame.f_back
     return names, frame

@@ -7,10 +7,9 @@ here: it only adds to that one's count, or is recorded with that one's descripti
 import functools
 import re
 import sys
-import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -46,6 +45,8 @@ class _Seen:
 
     fields: Fields
     latest: Launch
+    code: CodeType
+    """Kept, so that no other code gets the id in its key."""
 
 
 class RecordedLaunches:
@@ -66,6 +67,10 @@ class RecordedLaunches:
         recorder, clock = self._recorder, self._driver.clock
 
         def configure(dispatcher: CUDADispatcher, extents: Any) -> Configuration:
+            try:
+                return dispatcher.configure(*extents)
+            except (TypeError, ValueError):
+                pass  # The call above spares a good launch a frame. Numba words the error below.
             try:
                 return _plain_configure(dispatcher, extents)
             except (TypeError, ValueError) as error:
@@ -121,8 +126,8 @@ class RecordedLaunches:
         launch = self._recorder.add(Launch(outcome=outcome, **fields))
         if len(self._seen) >= LAUNCHES_KEPT:
             self._seen.clear()
-        if key:
-            self._seen[key] = _Seen(fields, launch)
+        if key and (caller := site.student_frame()):
+            self._seen[key] = _Seen(fields, launch, caller.f_code)
         return launch
 
     def _record_with_copies(
@@ -181,8 +186,8 @@ def _key(configuration: Configuration, args: tuple[Any, ...], caller: FrameType)
     code = caller.f_code
     if not site.is_students(code.co_filename):
         return _key(configuration, args, caller.f_back) if caller.f_back else ()
-    # Code is slow to hash, and a line number to find. A weak reference keeps its hash.
-    key: Key = (configuration, code.co_filename, weakref.ref(code), caller.f_lasti)
+    # Code is slow to hash, and a line number to find.
+    key: Key = (configuration, id(code), caller.f_lasti)
     for arg in args:
         if isinstance(arg, DeviceNDArrayBase):
             # Numba keeps this for its own use in a launch. The public property is far slower.
