@@ -1,57 +1,10 @@
 """The card's recorder on NVIDIA's real numba-cuda, over a mock driver that does no work."""
 
-import itertools
-from contextlib import ExitStack, nullcontext
-from types import SimpleNamespace
-from unittest.mock import MagicMock, patch
+from unittest.mock import patch
 
 import pytest
 
-from gpumem.real import presence
 from gpumem.trace.events import Copy, Launch, Wait
-
-pytestmark = pytest.mark.skipif(not presence.installed("numba-cuda"), reason="needs numba-cuda")
-
-
-@pytest.fixture
-def on_mock_card(run_program):
-    from cuda.bindings import driver as binding
-    from cuda.bindings import runtime
-    from numba import cuda
-    from numba.cuda import dispatcher
-    from numba.cuda.cudadrv import devices, driver
-
-    addresses = itertools.count(1 << 45, 1 << 20)
-    context = MagicMock(device=SimpleNamespace(name="a mock", compute_capability=(8, 0)))
-    context.memalloc = lambda size: driver.MemoryPointer(
-        context, driver.driver.cuMemAlloc(size), size
-    )
-    context.synchronize = lambda: driver.driver.cuCtxSynchronize()
-    context.get_default_stream.return_value = driver.Stream(binding.CUstream(0))
-    context.get_max_potential_block_size.return_value = (1, 32)
-    calls = MagicMock(cuMemAlloc=lambda size: binding.CUdeviceptr(next(addresses)))
-    replaced = [
-        (presence, "obstacle", lambda: None),
-        (driver, "driver", calls),
-        (driver, "_to_core_stream", lambda stream: 0),
-        (devices._runtime, "ensure_context", nullcontext),
-        (devices._runtime, "get_or_create_context", lambda number: context),
-        (dispatcher._Kernel, "bind", lambda kernel: None),
-        (dispatcher._Kernel, "launch", lambda *arguments: None),
-        (cuda.codegen.CUDACodeLibrary, "get_cufunc", lambda library: None),
-        (runtime, "cudaDeviceSynchronize", lambda: (runtime.cudaError_t.cudaSuccess,)),
-    ]
-    with ExitStack() as undo:
-        for owner, name, stand_in in replaced:
-            undo.enter_context(patch.object(owner, name, stand_in))
-
-        def run(source):
-            ran = run_program(source, "real")
-            if ran.error:
-                raise ran.error
-            return ran
-
-        yield run
 
 
 def test_a_kernel_that_numba_launches_itself_counts_as_a_write(on_mock_card):
@@ -127,3 +80,29 @@ def test_a_stale_view_is_told_from_the_allocation_at_its_address(on_mock_card):
         15: "clear is given a_d, but it was freed at line 10.",
         16: "cudaFree is given a_d, which was already freed at line 10, and so frees p_d instead.",
     }
+
+
+def test_a_loop_keeps_its_lines_and_arrays_after_its_variables_are_no_longer_read(on_mock_card):
+    trace = on_mock_card(LOOP.format(between="cuda.synchronize()")).trace
+    steps, waits = trace.of(Launch)[:100], trace.of(Wait)[:100]
+    assert {(step.site.line, step.repeats) for step in steps} == {(9, 1)}
+    assert {(wait.site.line, wait.call) for wait in waits} == {(11, "synchronize")}
+    a, b = (array.address for array in steps[0].arguments)
+    assert [step.arguments[0].address for step in steps] == [a, b] * 50
+
+
+def test_a_launch_is_not_folded_into_one_from_before_a_wait(on_mock_card):
+    ran = on_mock_card(LOOP.format(between="if _ == 49: cuda.synchronize()"))
+    assert [launch.repeats for launch in ran.trace.of(Launch)[:-1]] == [25] * 4
+
+
+@pytest.mark.parametrize(
+    ("extents", "error"),
+    [("1.5, 32", TypeError), ("[1, 1], 32", TypeError), ("1, 32, 0, 0, 0", ValueError)],
+)
+def test_a_configuration_that_numba_refuses_is_recorded_once(
+    on_mock_card, run_program, extents, error
+):
+    ran = run_program(LOOP.format(between="").replace("1, 32", extents), "real")
+    assert type(ran.error) is error
+    assert [(each.error, each.site.line) for each in ran.trace.of(Launch)] == [(error.__name__, 9)]

@@ -82,9 +82,6 @@ def files_of(namespace: Mapping[str, object]) -> set[str]:
 
 def statements_of(code: CodeType) -> list[ast.stmt]:
     """All the statements of a function, outer ones first; none where Python kept no source."""
-    for node in ast.walk(source.parsed(code.co_filename)):
-        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
-            if first == code.co_firstlineno:
-                return [inner for inner in ast.walk(node) if isinstance(inner, ast.stmt)][1:]
-    return []
+    definition = source.definition_of(code)
+    nodes = ast.walk(definition) if definition else ()
+    return [node for node in nodes if isinstance(node, ast.stmt)][1:]

@@ -129,10 +129,13 @@ def _start(array: np.ndarray) -> int:
     return array.__array_interface__["data"][0]
 
 
+def root_of(array: np.ndarray) -> np.ndarray:
+    """The array that a view is part of."""
+    return root_of(array.base) if isinstance(array.base, np.ndarray) else array
+
+
 def _note(array: np.ndarray, hold: bool = False) -> _Note:
-    root = array
-    while isinstance(root.base, np.ndarray):
-        root = root.base
+    root = root_of(array)
     owner = (lambda: root) if hold else weakref.ref(root)
     return _Note(owner, array.nbytes, array.dtype, array.flags.forc)
 

@@ -1,7 +1,7 @@
 """Everything that gpumem changes in Python, NumPy, IPython and numba-cuda, and why.
 
-Each change is made through a `Patches`, which refuses one that is not listed here, and undoes
-all of its own when it closes. The session holds them, and closes them with its GPUs.
+Those in `REASONS` are made through a `Patches`, which refuses any other, and undoes its own
+when it closes. The session holds them, and closes them with its GPUs.
 """
 
 import builtins
@@ -20,11 +20,10 @@ REASONS = {
     # While any GPU is in use.
     "builtins.__import__": "Serves `numba.cuda` and the runtime, to the student's files only.",
     "numpy._core._internal._ctypes": "Notes which array `a.ctypes.data`, a bare number, is from.",
-    "time.*": "Sees the student read a clock. `timeit` and `__main__` hold clocks by name too.",
-    "timeit.Timer.timeit": "Sees an interval timed with the clock that `timeit` bound earlier.",
+    "time.*": "Sees the student read a clock. `__main__` may hold one by name too.",
+    "timeit.*": "Sees an interval timed with the clock that `timeit` bound earlier.",
     "ctypes.*": "Stops the functions that follow an address from crashing on a device's.",
     "_ctypes.*.from_address": "The same, for the method that each ctypes type has.",
-    "sys.settrace": "Follows the student's lines while the GPU may be using host memory.",
     # While a script runs.
     "atexit.*register": "Runs the script's exit functions, which may free, before the verdict.",
     # While a real GPU is in use.
@@ -42,9 +41,19 @@ REASONS = {
     "shell.extension_manager": "Loads the guide, and lets `%load_ext gpumem` be run again.",
     "shell.ast_transformers": "Holds back a lesson's cell that cannot work yet.",
     "shell.custom_exceptions": "Ends a traceback at the student's line, or names a cell to run.",
-    # For the length of one call, by the code that makes it, so never through a `Patches`.
+}
+MADE_DIRECTLY = {
+    # Put back by the code that makes it.
+    "sys.settrace": "Follows the student's lines while the GPU may be using host memory.",
     "sys.setprofile": "Finds the frame of an answer that a check calls.",
     "gc.disable": "Speeds up compiling a kernel, as does pausing the trace function.",
+    # Kept, as the process is there to run one script, to grade or to build.
+    "sys.argv": "Is the script's own, as under `python`.",
+    "sys.path": "Has the folder of the script, or of the hand-in.",
+    "sys.modules": "Has the script as `__main__`, and each file of checks.",
+    "sys.std*": "Collects what a hand-in prints.",
+    "gc.freeze": "Keeps the grader's forks from copying memory that they share.",
+    "linecache.cache": "Gives a source to an answer that the builder tries.",
 }
 
 _PLAIN_BUILTINS = dict(vars(builtins))

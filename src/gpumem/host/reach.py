@@ -13,7 +13,7 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
-from gpumem.host import site, variables
+from gpumem.host import arrays, site, variables
 from gpumem.trace.memory import POINTER_BYTES
 
 OBJECTS_SEARCHED = 20_000
@@ -128,9 +128,7 @@ class Search:
                 raise UnsureError
 
     def _array(self, array: np.ndarray) -> None:
-        root = array
-        while isinstance(root.base, np.ndarray):
-            root = root.base
+        root = arrays.root_of(array)
         is_table = can_store_addresses(str(array.dtype)) and not array.dtype.hasobject
         if not root.flags.owndata:
             # Memory that the array only borrows may have been freed, so it is never read.

@@ -20,6 +20,15 @@ def parsed(filename: str) -> ast.Module:
     return _parse("".join(linecache.getlines(filename)))
 
 
+def definition_of(code: CodeType) -> ast.FunctionDef | None:
+    for node in ast.walk(tree_of(code.co_filename, code)):
+        if isinstance(node, ast.FunctionDef):
+            first = min(part.lineno for part in (node, *node.decorator_list))
+            if (node.name, first) == (code.co_name, code.co_firstlineno):
+                return node
+    return None
+
+
 @lru_cache(maxsize=16)
 def _parse(source: str) -> ast.Module:
     try:

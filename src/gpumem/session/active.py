@@ -1,7 +1,7 @@
 """The session: which GPUs are in use, and what has been patched for them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,8 +76,8 @@ class Session:
 
     def __init__(self) -> None:
         self.gpus: list[Gpu] = []
-        self.started: Gpu | None = None
-        """The GPU that no `with` block ends, as a notebook's."""
+        self.lasting = ExitStack()
+        """Holds open the GPU that no `with` block ends, as a notebook's."""
         self.patches = Patches()
         """Those that all the GPUs share."""
 
@@ -114,9 +114,7 @@ class Session:
 
     def stop(self) -> None:
         """End the GPU that `start` chose, if there is one."""
-        started, self.started = self.started, None
-        if started:
-            self.close(started)
+        self.lasting.close()
 
     @contextmanager
     def using(self, gpu: Gpu) -> Iterator[None]:

@@ -27,33 +27,26 @@ CHOICES = ("auto", "real", "virtual")
 def start(choice: str | None = None) -> Gpu:
     """Choose a GPU for the rest of the process, or until `stop`. The default is $GPUMEM_GPU."""
     SESSION.stop()
-    SESSION.started = _open(_choose(choice))
-    return SESSION.started
+    return SESSION.lasting.enter_context(chosen(choice))
 
 
 @contextmanager
 def chosen(choice: str | None = None) -> Iterator[Gpu]:
-    gpu = _open(_choose(choice))
-    try:
+    with _opened(_choose(choice)) as gpu:
         yield gpu
-    finally:
-        SESSION.close(gpu)
 
 
 @contextmanager
 def fresh_virtual(card: "Card | None" = None) -> Iterator[Gpu]:
     """Use a new virtual GPU, with a trace of its own, then go back to the GPU used before."""
-    gpu = _open(_virtual(card))
-    try:
-        yield gpu
-    except Exception:
-        # Queued work may hold the cause. After an Interrupt it is dropped instead.
+    with _opened(_virtual(card)) as gpu:
+        try:
+            yield gpu
+        except Exception:
+            # Queued work may hold the cause. After an Interrupt it is dropped instead.
+            gpu.device.drain()
+            raise
         gpu.device.drain()
-        raise
-    else:
-        gpu.device.drain()
-    finally:
-        SESSION.close(gpu)
 
 
 def _choose(choice: str | None) -> Gpu:
@@ -73,7 +66,8 @@ def _choose(choice: str | None) -> Gpu:
     return gpu
 
 
-def _open(gpu: Gpu) -> Gpu:
+@contextmanager
+def _opened(gpu: Gpu) -> Iterator[Gpu]:
     try:
         if not SESSION.gpus:
             imports.serve(SESSION.patches)
@@ -82,11 +76,10 @@ def _open(gpu: Gpu) -> Gpu:
             addresses.Guard(SESSION.is_on_device, SESSION.current_trace).install(SESSION.patches)
         if gpu.is_real:
             gpu.device.start_recording(gpu.patches)
-    except BaseException:
+        SESSION.add(gpu)
+        yield gpu
+    finally:
         SESSION.close(gpu)
-        raise
-    SESSION.add(gpu)
-    return gpu
 
 
 class _ModelledClock:

@@ -66,7 +66,12 @@ def pin(memory: AddressSpace, address: int, size: int, given: Any, flags: int = 
 
 
 def _candidates() -> Iterator[Any]:
-    """Objects that may be buffers, the likeliest first."""
+    """Objects that may be buffers, the likeliest first.
+
+    The heap is the last resort, as for `ctypes.addressof` of a buffer deep in some object. Python
+    has no map from an address to its owner. The system could say that the page is mapped, but so
+    is freed memory, and only holding the owner keeps the bytes valid for a queued copy.
+    """
     yield from [reference() for reference in _found]
     if frame := site.student_frame():
         yield from variables.of_frame(frame).values()
@@ -93,8 +98,7 @@ def _tail(owner: Any, address: int) -> np.ndarray | None:
             owner = np.frombuffer(owner, np.uint8)
         except (TypeError, ValueError, BufferError):
             return None
-    while isinstance(owner.base, np.ndarray):
-        owner = owner.base
+    owner = arrays.root_of(owner)
     start, end = byte_bounds(owner)
     if not start <= address < end or is_device_address(address):
         return None

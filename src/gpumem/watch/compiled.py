@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from gpumem.host.source import tree_of
+from gpumem.host.source import definition_of
 
 
 def is_compiled_ufunc(function: Any) -> bool:
@@ -14,12 +14,5 @@ def is_compiled_ufunc(function: Any) -> bool:
 
 def compiled_definition(function: Any) -> ast.FunctionDef | None:
     """The source of a function that `njit` or `jit` compiles for the host, else None."""
-    if type(function).__name__ != "CPUDispatcher":
-        return None
-    code = function.py_func.__code__
-    for node in ast.walk(tree_of(code.co_filename, code)):
-        if isinstance(node, ast.FunctionDef):
-            first = node.decorator_list[0].lineno if node.decorator_list else node.lineno
-            if (node.name, first) == (code.co_name, code.co_firstlineno):
-                return node
-    return None
+    is_compiled = type(function).__name__ == "CPUDispatcher"
+    return definition_of(function.py_func.__code__) if is_compiled else None
