@@ -106,3 +106,11 @@ def test_a_configuration_that_numba_refuses_is_recorded_once(
     ran = run_program(LOOP.format(between="").replace("1, 32", extents), "real")
     assert type(ran.error) is error
     assert [(each.error, each.site.line) for each in ran.trace.of(Launch)] == [(error.__name__, 9)]
+
+
+def test_views_that_are_made_anew_fold_only_where_they_are_alike(on_mock_card):
+    ran = on_mock_card(LOOP.format(between="").replace("(a, b)", "(a[_ % 4 :], b)"))
+    *steps, _ = ran.trace.of(Launch)
+    assert [(step.arguments[0].shape, step.repeats) for step in steps] == [
+        ((size,), 25) for size in (4, 3, 2, 1)
+    ]

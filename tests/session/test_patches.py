@@ -44,12 +44,13 @@ def members():
     owners = {}
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] in LIBRARIES and type(module) is ModuleType:
-            owners[name] = module
+            owners[module.__name__] = module
             classes = [value for value in vars(module).values() if issubclass(type(value), type)]
             for kind in (*classes, *(meta for each in classes for meta in type(each).__mro__)):
                 owners[f"{kind.__module__}.{kind.__qualname__}"] = kind
     owners = {name: owner for name, owner in owners.items() if not name.startswith("gpumem.")}
-    owners.pop("numba.core.config", None)  # numba.cuda.core.config is the same module.
+    if config := owners.pop("numba.core.config", None):
+        owners["numba.cuda.core.config"] = config  # One module has both names.
     if driver := sys.modules.get("numba.cuda.cudadrv.driver"):
         owners[f"{driver.__name__}.driver"] = driver.driver
     found = {

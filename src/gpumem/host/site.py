@@ -61,12 +61,9 @@ def _holds_packages(folder: str) -> bool:
     return named or bool(glob.glob("*.dist-info", root_dir=folder))
 
 
-def student_frame() -> FrameType | None:
-    return at_or_above(sys._getframe(1))
-
-
-def at_or_above(frame: FrameType | None) -> FrameType | None:
-    """The innermost of the student's frames, from this one outwards."""
+def student_frame(above: FrameType | None = None) -> FrameType | None:
+    """The innermost of the student's frames, or the innermost outside `above`."""
+    frame = above.f_back if above else sys._getframe(1)
     while frame is not None and not is_students(frame.f_code.co_filename):
         frame = frame.f_back
     return frame

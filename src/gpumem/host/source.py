@@ -23,7 +23,7 @@ def parsed(filename: str) -> ast.Module:
 def definition_of(code: CodeType) -> ast.FunctionDef | None:
     for node in ast.walk(tree_of(code.co_filename, code)):
         if isinstance(node, ast.FunctionDef):
-            first = min(part.lineno for part in (node, *node.decorator_list))
+            first = min([node.lineno, *(decorator.lineno for decorator in node.decorator_list)])
             if (node.name, first) == (code.co_name, code.co_firstlineno):
                 return node
     return None

@@ -25,7 +25,7 @@ from gpumem.trace.events import Allocate, Argument, Free, Launch
 from gpumem.trace.outcome import Outcome
 from gpumem.trace.site import NOWHERE, Site
 
-LAUNCHES_KEPT = 64
+KEYS_KEPT = 128
 SCALARS = frozenset([int, float, bool, complex, *np.sctypeDict.values()]) - {np.void}
 
 _plain_configure = CUDADispatcher.__getitem__
@@ -78,12 +78,14 @@ class RecordedLaunches:
                 raise
 
         def launch(configuration: Configuration, *args: Any) -> None:
-            key = _key(configuration, args, sys._getframe(1))
-            seen, events = self._seen.get(key), recorder.trace.events
+            caller, events = sys._getframe(1), recorder.trace.events
+            key = _key(configuration, args, caller)
+            if (seen := self._seen.get(key)) is None:
+                seen = self._seen.get(_key(configuration, args, caller, by_layout=True))
             end = self._run_end if events and events[-1] is self._run_end else None
             try:
                 if seen is None or clock.running:
-                    event = self._launch_and_describe(configuration, args, key)
+                    event = self._launch_and_describe(configuration, args, seen)
                 else:
                     configuration.dispatcher.call(args, configuration)
                     if end and seen.latest.number >= self._run_start:
@@ -104,7 +106,7 @@ class RecordedLaunches:
         patches.replace("numba.cuda.args.Out.to_device", with_plain_imports(Out.to_device))
 
     def _launch_and_describe(
-        self, configuration: Configuration, args: tuple[Any, ...], key: Key
+        self, configuration: Configuration, args: tuple[Any, ...], seen: _Seen | None
     ) -> Launch:
         driver, clock = self._driver, self._driver.clock
         stream = stream_handle(configuration.stream)
@@ -121,13 +123,15 @@ class RecordedLaunches:
             outcome = clock.after(stream)
         if calls:
             return self._record_with_copies(configuration, args, calls, outcome)
-        seen = self._seen.get(key)
         fields = seen.fields if seen else _describe(configuration, args, {})
         launch = self._recorder.add(Launch(outcome=outcome, **fields))
-        if len(self._seen) >= LAUNCHES_KEPT:
+        if len(self._seen) >= KEYS_KEPT:
             self._seen.clear()
-        if key and (caller := site.student_frame()):
-            self._seen[key] = _Seen(fields, launch, caller.f_code)
+        if seen:
+            seen.latest = launch
+        elif caller := site.student_frame():
+            keys = filter(None, (_key(configuration, args, caller, way) for way in (False, True)))
+            self._seen |= dict.fromkeys(keys, _Seen(fields, launch, caller.f_code))
         return launch
 
     def _record_with_copies(
@@ -181,17 +185,23 @@ class RecordedLaunches:
         self._recorder.add(Launch(error=name, **_describe(configuration, args, {})))
 
 
-def _key(configuration: Configuration, args: tuple[Any, ...], caller: FrameType) -> Key:
-    """Empty unless each argument is a number or one of Numba's device arrays."""
+def _key(
+    configuration: Configuration, args: tuple[Any, ...], caller: FrameType, by_layout: bool = False
+) -> Key:
+    """Empty unless each argument is a number or one of Numba's device arrays.
+
+    To know an array by its identity is quicker, but misses a view that is made anew each time.
+    """
     code = caller.f_code
     if not site.is_students(code.co_filename):
-        return _key(configuration, args, caller.f_back) if caller.f_back else ()
+        return _key(configuration, args, caller.f_back, by_layout) if caller.f_back else ()
     # Code is slow to hash, and a line number to find.
     key: Key = (configuration, id(code), caller.f_lasti)
     for arg in args:
         if isinstance(arg, DeviceNDArrayBase):
-            # Numba keeps this for its own use in a launch. The public property is far slower.
-            key += (arg._strided_memory_view_shim.ptr, arg.dtype, arg.shape, arg.strides)
+            # Numba keeps this for its own use. Unlike the array, it holds no memory alive.
+            shim = arg._strided_memory_view_shim
+            key += (shim.ptr, arg.dtype, arg.shape, arg.strides) if by_layout else (shim,)
         elif type(arg) not in SCALARS:
             return ()
     return key

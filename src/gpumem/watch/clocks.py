@@ -34,7 +34,7 @@ class Clock:
         if caller is not None:
             code = caller.f_code
             if code.co_filename == "<magic-timeit>":
-                line = site.site_of(site.at_or_above(caller.f_back))
+                line = site.site_of(site.student_frame(above=caller))
                 _record_magic(self._current(), "%timeit", caller, line)
             elif site.is_students(code.co_filename):
                 _record(self._current(), ClockRead(call=self._call, site=site.site_of(caller)))
