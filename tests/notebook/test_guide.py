@@ -123,8 +123,12 @@ def test_a_raise_that_stops_nothing_does_not_make_a_task_unfinished(kernel, task
     assert "10,000 of 10,000" in run(kernel, "05", "result = ").printed
 
 
-def test_a_check_is_sent_to_given_cells_and_answers_but_to_no_demonstration():
+def test_a_check_is_sent_to_given_cells_and_answers_but_to_no_demonstrations_variable():
     advice = lesson.not_run("03-copies", "upload", defined=set())
     assert advice.index("first code cell") < advice.index("exercise 3.3")
     assert lesson.not_run("03-copies", "n", defined=set()) == ""
     assert lesson.not_run("99-exam", "upload", defined=set()) == ""
+
+
+def test_a_check_is_sent_to_the_demonstration_whose_kernel_an_answer_uses():
+    assert "def attach(" in lesson.not_run("08-structs", "attach", defined=set())

@@ -105,13 +105,13 @@ def needs(source: str) -> frozenset[str]:
 
 
 def not_run(episode: str, name: str, defined: Collection[str]) -> str:
-    """What to tell a student whose check lacks `name`; "" if no given or answer cell defines it."""
+    """What to tell a student whose check lacks `name`; "" if it is more likely to be a slip."""
     try:
         lesson = Lesson(episodes.load(episode))
     except UserError:
         return ""  # An exam is released without its source.
     cell = lesson.defining(name)
-    if cell is None or cell.is_demonstration:
+    if cell is None or (cell.is_demonstration and name in names_in(cell.block.source).assigns):
         return ""
     return f"{undefined([name])} {run_first(lesson.to_run(cell, defined))}"
 
