@@ -220,6 +220,12 @@ def test_the_report_opens_with_this_weeks_worst_exercise_its_cause_and_an_exampl
     ) in report(rows)[0]
 
 
+def test_a_cause_that_ties_with_another_is_not_called_the_commonest(report):
+    leak = Fault("a leak", exercise="a", title="Free", lost=1)
+    said, _ = report([row("ada", slips(leak)), row("ben", slips(replace(leak, cause="other")))])
+    assert "One of several causes (1 of the 2)" in said and "Commonest" not in said
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_every_student_who_lost_points_is_counted_once_and_the_ranking_holds(seed):
     rng = random.Random(seed)
