@@ -4,6 +4,9 @@ from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import device_view
 from gpumem.trace.events import Allocate
 
+FIXED_GRIDS = range(20_000, 2**23)
+"""So many threads for one element suggest a fixed grid, which is then tried on a longer array."""
+
 prediction(
     "who",
     points=3,
@@ -71,8 +74,8 @@ def launch_on(case, kernel, a, expected):
     points=4,
     form="mend",
     parts={"Every difference is right, and no thread overruns": 1},
-    visible=[10],
-    hidden=[2, 257, 10_007],
+    visible=[10, 2],
+    hidden=[257, 10_007],
     picture="coverage",
     explanation="A guard is about the accesses, not about one array: `i < d.size` keeps both"
     " `d[i]` and `a[i + 1]` inside. A card would have let the extra thread pass in silence.",
@@ -89,8 +92,8 @@ def differences(case, differences):
     points=5,
     form="write",
     parts={"Every element is right": 3, "Threads share the work": 1, "No thread overruns": 1},
-    visible=[10],
-    hidden=[4, 256, 1009],
+    visible=[10, 4],
+    hidden=[256, 1009],
     picture="coverage",
     explanation="A thread may read any element. What matters is that each element of `c` has one"
     " writer, so the threads can run in any order.",
@@ -130,16 +133,24 @@ def reverse(case, reverse):
     points=5,
     form="write",
     parts={"The kernel computes every element": 3, "It works in managed memory": 2},
-    visible=[10_007, 20_011],
-    hidden=[1, 1024, 300_007],
+    visible=[10_007, 20_011, 1],
+    hidden=[1024, 300_007],
     explanation="Make the arrays, round up, launch, wait. The driver moved `a` to the device when"
     " the kernel touched it, and moves the result back when the host does. No line says so.",
 )
 def scale_on_gpu(case, scale_on_gpu):
-    a, b = case.random(case.given), case.rng.uniform(2, 3)
+    threads = judge_scaling(case, scale_on_gpu, case.given)
+    if case.given == 1 and threads in FIXED_GRIDS:
+        judge_scaling(case, scale_on_gpu, threads + 1)
+
+
+def judge_scaling(case, scale_on_gpu, n):
+    """Gives the number of threads that were launched."""
+    a, b = case.random(n), case.rng.uniform(2, 3)
     expected = a * b
     case.follow(a)
     run = case.run(scale_on_gpu, a.copy(), b)
+    threads = sum(launch.grid[0] * launch.block[0] for launch in run.launches)
     waited = all(launch.outcome and launch.outcome.done for launch in run.launches)
     with case.part("The kernel computes every element"):
         c = run.value
@@ -152,7 +163,6 @@ def scale_on_gpu(case, scale_on_gpu):
         )
         run.expect_no_error()
         run.expect_computed_by_kernel()
-        threads = sum(launch.grid[0] * launch.block[0] for launch in run.launches)
         case.expect(
             threads >= a.size or np.array_equal(np.shape(c), a.shape) and c[-1],
             f"{threads:,} threads cannot cover {a.size:,} elements. Work the blocks out from"
@@ -181,3 +191,4 @@ def scale_on_gpu(case, scale_on_gpu):
                     "wrong-call",
                     launch,
                 )
+    return threads

@@ -69,7 +69,7 @@ def allocate_like(case, allocate_like):
     form="mend",
     parts={"The caller gets a block, and none leaks": 3, "The old block goes first": 1},
     # A large allocation never gets a small one's address, so a stale pointer shows.
-    visible=[(4000, 8000), (4000, 1000), (4000, 2_000_000)],
+    visible=[(4000, 8000), (4000, 1000), (4000, 2_000_000), (4000, 4000)],
     hidden=[(1, 2), (513, 513)],
     picture="memory_map",
     explanation="Free a block before you overwrite its address. Freeing first has a second gain:"
@@ -137,7 +137,6 @@ def grow(case, grow):
 )
 def allocate_both(case, allocate_both):
     first, second = case.given
-    too_much = 2 * cuda_check(cudart.cudaMemGetInfo())[1]
     with case.part("Both fit"):
         run = case.run(allocate_both, first, second)
         pair = run.value
@@ -157,9 +156,12 @@ def allocate_both(case, allocate_both):
                 block.allocated,
             )
         run.expect_no_leak(keep=pair)
+    free, total = cuda_check(cudart.cudaMemGetInfo())
     for label, sizes in [
-        ("The first does not fit", (too_much, second)),
-        ("The second does not fit", (first, too_much)),
+        ("The first does not fit", (2 * total, second)),
+        ("The second does not fit", (first, 2 * total)),
+        # Either would fit alone.
+        ("The second does not fit", (2**22, free - 2**21)),
     ]:
         with case.part(label, needs="Both fit"):
             run = case.run(allocate_both, *sizes)
@@ -171,7 +173,7 @@ def allocate_both(case, allocate_both):
             )
             case.expect(
                 run.value is None,
-                "A request for more than the device holds failed, but you did not return `None`.",
+                "The device has no room for both blocks, but you did not return `None`.",
                 "unchecked-error",
                 run.ended,
             )

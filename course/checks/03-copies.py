@@ -115,6 +115,12 @@ def join(case, join):
     run = case.run(join, a_d, a.nbytes, b_d, b.nbytes)
     with case.part("The new block holds both"):
         run.expect_no_error()
+        case.expect(
+            not any(np.array_equal(run.value, given) for given in (a_d, b_d)),
+            "You return a block that you were given. Allocate a new one, with room for both.",
+            "wrong-return",
+            run.ended,
+        )
         both = case.download(run.value, a.size + b.size, np.uint8)
         case.expect(
             not np.array_equal(both[: b.size], b) or np.array_equal(both[: a.size], a),
@@ -128,8 +134,10 @@ def join(case, join):
         near = [copy for copy in run.copies if int(run.value) <= copy.dst.address <= wrong_at]
         culprit = near[-1] if len(run.copies) > 1 and near else None
         case.expect_equal(both, joined, "both", at=culprit)
-        case.expect_equal(case.download(a_d, a.shape, a.dtype), a, "a_d")
-        case.expect_equal(case.download(b_d, b.shape, b.dtype), b, "b_d")
+        for name, address, array in (("a_d", a_d, a), ("b_d", b_d, b)):
+            into = (copy for copy in run.copies if 0 <= copy.dst.address - address < array.nbytes)
+            held = case.download(address, array.shape, array.dtype)
+            case.expect_equal(held, array, name, at=next(into, None))
         run.expect_no_leak(keep=[run.value])
     with case.part("0 bytes cross to or from the host", needs="The new block holds both"):
         case.expect(

@@ -9,7 +9,7 @@ from gpumem.checks.rounding import is_rounded
 from gpumem.cuda_utils import cuda_check, device_view
 from gpumem.host import site
 from gpumem.session import cuda, cudart
-from gpumem.trace.events import Launch
+from gpumem.trace.events import Free, Launch
 from gpumem.units import counted
 
 
@@ -84,8 +84,8 @@ def iterate(case, iterate):
         between = [e for e in run.host_waits if steps[0].number < e.number < steps[-1].number]
         if between:
             case.fail(
-                f"The host waited {counted(len(between), 'time')} between the {count:,} steps."
-                " Both `cudaDeviceSynchronize` and a copy to the host wait.",
+                f"The host waited {counted(len(between), 'time')} between the {count:,} steps,"
+                f" first with `{between[0].call}`. The stream keeps them in order by itself.",
                 "needless-wait",
                 between[0],
             )
@@ -123,6 +123,12 @@ def fetch(case, fetch):
         run.expect_no_error()
         run.expect_whole_copy("DtoH", c, "`c`")
         case.expect_equal(returned, old + 1, "c", at=run.last_copy())
+        first_wait = next(iter(run.host_waits), None)
+        if isinstance(first_wait, Free) and not run.waits:
+            message = (
+                "Only `cudaFree` waits for the kernel, and CUDA does not promise that it will."
+            )
+            case.credit(0.5, f"{message} Wait for `stream`.", "missing-wait", first_wait)
 
 
 Reading = namedtuple("Reading", ["launched", "done", "line"])
@@ -162,7 +168,10 @@ def seconds_for(case, seconds_for):
     run = case.run(seconds_for, lambda: launch_on(x_d, 1000), clock)
     run.expect_no_error()
     case.expect(
-        len(readings) >= 2, "Read `clock()` twice: the check can only see that clock.", "wrong-call"
+        len(readings) >= 2,
+        "Read `clock()` twice: the check can only see that clock.",
+        "wrong-call",
+        run.ended,
     )
     case.expect(
         isinstance(run.value, Real),
@@ -207,14 +216,17 @@ def seconds_for(case, seconds_for):
     points=3,
     form="mend",
     parts={"The code tells how the kernel went": 1},
-    visible=[("cudaErrorIllegalAddress", 4), ("cudaSuccess", 4)],
+    visible=[("cudaErrorIllegalAddress", 4), ("cudaSuccess", 4), ("cudaErrorMisalignedAddress", 4)],
     hidden=[("cudaSuccess", 10_007), ("cudaErrorIllegalAddress", 1)],
     explanation="A kernel's fault exists only once the kernel has run, so only a call that waits is"
     " sure to see it. While you hunt a bug, a checked wait after each launch pins it to its line.",
 )
 def outcome(case, outcome):
     expected, n = case.given
-    x_d = case.upload(case.random(n)) if expected == "cudaSuccess" else 4096
+    x_d = case.upload(case.random(n + 1))
+    x_d = {"cudaErrorIllegalAddress": 4096, "cudaErrorMisalignedAddress": x_d + 1}.get(
+        expected, x_d
+    )
     run = case.run(outcome, lambda: launch_on(x_d, n))
     with case.part("The code tells how the kernel went"):
         case.expect(
@@ -240,14 +252,14 @@ def outcome(case, outcome):
         )
         case.expect(
             code.name != "cudaSuccess" or expected == "cudaSuccess",
-            "You return `cudaSuccess` for a kernel that writes to a wild address."
+            "You return `cudaSuccess` for a kernel that faults."
             " That code was read before the kernel had run.",
             "unchecked-error",
             next((e for e in reversed(run.events) if e.call.startswith("cuda")), run.ended),
         )
         case.expect(
             code.name == expected,
-            f"You return `{code.name}`, not `{expected}`.",
+            f"You return `{code.name}`, not `{expected}`. Pass on the code that CUDA gives.",
             "wrong-values",
             run.ended,
         )

@@ -6,6 +6,9 @@ from gpumem.host import site
 from gpumem.session import cuda, cudart
 from gpumem.trace.events import Launch
 
+FIXED_GRIDS = range(20_000, 2**23)
+"""So many threads for one element suggest a fixed grid, which is then tried on a longer array."""
+
 
 @cuda.jit
 def kernel(a, b, c):
@@ -37,9 +40,9 @@ class Watched:
         return getattr(kernel, name)
 
 
-def scale_problem(case):
+def scale_problem(case, n):
     """Seeded `a` and `b`, with `a` on the device beside a cleared output."""
-    a, b = case.random(case.given), np.float32(case.rng.uniform(2, 3))
+    a, b = case.random(n), np.float32(case.rng.uniform(2, 3))
     return a, b, case.upload(a), case.upload(np.zeros_like(a))
 
 
@@ -51,13 +54,13 @@ def start_scale(a_d, b, c_d, n):
     points=3,
     form="write",
     parts={"Every element is right": 1, "Threads share the work": 1, "No thread overruns": 1},
-    visible=[10_000],
-    hidden=[1, 257, 1024],
+    visible=[10_000, 1],
+    hidden=[257, 1024],
     explanation="The launch has become the loop. Blocks come whole, so 10,000 elements get"
     " 40 × 256 = 10,240 threads, and the guard keeps the last 240 off other people's memory.",
 )
 def scale(case, scale):
-    a, b, a_d, c_d = scale_problem(case)
+    a, b, a_d, c_d = scale_problem(case, case.given)
     views = [device_view(address, a.size, a.dtype) for address in (a_d, c_d)]
     run = case.launch(scale, -(-a.size // 256), 256, views[0], b, views[1])
     with case.part("Every element is right"):
@@ -94,7 +97,7 @@ def scale(case, scale):
     points=2,
     form="write",
     parts={"Two blocks of the right size": 1},
-    visible=[10_000],
+    visible=[10_000, 12_345],
     hidden=[1, 999_983],
     picture="memory_map",
     explanation="Two blocks, 4 bytes to an element. Both still hold whatever was there before.",
@@ -162,7 +165,7 @@ def expect_own_copy(case, run, direction, array, name):
     points=2,
     form="write",
     parts={"Every element arrives": 1},
-    visible=[10_000],
+    visible=[10_000, 12_345],
     hidden=[1, 100_003],
     picture="memory_map",
     explanation="The call does not return until it has read all of `a`, so `a` is now safe to"
@@ -182,13 +185,24 @@ def copy_in(case, copy_in):
     points=3,
     form="write",
     parts={"The kernel runs on the device blocks": 1, "Every element is computed": 2},
-    visible=[10_000],
-    hidden=[1, 1024, 300_007],
+    visible=[10_000, 12_345, 1],
+    hidden=[1024, 300_007],
     explanation="`[1, 1]` proves the arguments right, and rounding up then gives every element a"
     " thread. The launch only queues the kernel, so nothing has to wait yet.",
 )
 def launch(case, launch):
-    a, b, a_d, c_d = scale_problem(case)
+    judge_any_length(case, judge_launch, launch)
+
+
+def judge_any_length(case, judge, answer):
+    run = judge(case, answer, case.given)
+    threads = sum(launch.grid[0] * launch.block[0] for launch in run.launches)
+    if case.given == 1 and threads in FIXED_GRIDS:
+        judge(case, answer, threads + 1)
+
+
+def judge_launch(case, launch, n):
+    a, b, a_d, c_d = scale_problem(case, n)
     watched = Watched()
     case.follow(a)
     run = case.run(launch, watched, a_d, b, c_d, a.size)
@@ -240,20 +254,24 @@ def launch(case, launch):
         case.expect_equal(c, a * b, "c", at=run.launches[-1])
         run.expect_written_by_kernel(c)
         case.praise(f"{blocks:,} blocks of {threads:,} threads cover {a.size:,} elements.")
+        if other := next((e for e in run.launches if e.kernel != kernel.__name__), None):
+            message = f"You launch `{other.kernel}`. Launch the `kernel` that you are given."
+            case.credit(0.5, message, "wrong-call", other)
+    return run
 
 
 @exercise(
     points=2,
     form="write",
     parts={"The whole result comes back": 1},
-    visible=[10_000],
+    visible=[10_000, 12_345],
     hidden=[1, 100_003],
     picture="timeline",
     explanation="The kernel had not run when your function began. A copy to the host waits for"
     " earlier work in the default stream, so a `cudaDeviceSynchronize` before it is optional.",
 )
 def copy_back(case, copy_back):
-    a, b, a_d, c_d = scale_problem(case)
+    a, b, a_d, c_d = scale_problem(case, case.given)
     c = np.zeros_like(a)
 
     def launch_then_copy_back():
@@ -293,7 +311,7 @@ def copy_back(case, copy_back):
     " copy has waited for it.",
 )
 def compute(case, compute):
-    a, b, a_d, c_d = scale_problem(case)
+    a, b, a_d, c_d = scale_problem(case, case.given)
     c = np.zeros_like(a)
     called, finished, lines = [], [], {}
 
@@ -357,8 +375,7 @@ def release(case, release):
         for name, address in blocks.items():
             case.expect(
                 address in freed,
-                f"The {case.given:,} bytes at `{name}` are still allocated after your last line."
-                " Only `cudaFree` gives them back.",
+                f"The {case.given:,} bytes at `{name}` are never given to `cudaFree`.",
                 "leak",
                 run.ended,
             )
@@ -367,7 +384,7 @@ def release(case, release):
 def expect_a_launch(case, run):
     if not run.launches:
         run.expect_no_error()
-        case.fail("No kernel was launched, so no data had to move.", "no-launch")
+        case.fail("No kernel was launched, so there is nothing to judge here.", "no-launch")
 
 
 @exercise(
@@ -379,14 +396,18 @@ def expect_a_launch(case, run):
         "No thread overruns": 1,
         "Nothing leaks": 1,
     },
-    visible=[10_007],
-    hidden=[1, 1024, 300_007],
+    visible=[10_007, 1],
+    hidden=[1024, 300_007],
     picture="memory_map",
     explanation="Allocate, copy in, launch, copy back, free: every program in this course has that"
     " shape. Taking sizes from `nbytes` and types from `dtype` makes it hold for any element type.",
 )
 def square_plus(case, square_plus):
-    a, b = case.random(case.given, "float64"), case.rng.uniform(2, 3)
+    judge_any_length(case, judge_port, square_plus)
+
+
+def judge_port(case, square_plus, n):
+    a, b = case.random(n, "float64"), case.rng.uniform(2, 3)
     expected = a * a + b
     given = a.copy()
     case.follow(a)
@@ -401,9 +422,22 @@ def square_plus(case, square_plus):
             "no-copy-back",
             run.ended,
         )
+        threads = sum(launch.grid[0] * launch.block[0] for launch in run.launches)
+        if 0 < threads < n and np.shape(c) == a.shape:
+            case.expect(
+                np.allclose(c[threads:], expected[threads:])
+                or not np.allclose(c[:threads], expected[:threads]),
+                f"Only {threads:,} of {n:,} elements get a thread. Work the blocks out from"
+                " `a.size`, and round up.",
+                "too-few-threads",
+                run.launches[-1],
+            )
         case.expect_equal(c, expected, "c", rtol=1e-12)
         run.expect_computed_by_kernel(np.asarray(c))
         run.expect_new_array(given, "a")
+        if n > 1 and all(launch.report.traffic.active_threads < 2 for launch in run.launches):
+            message = f"One thread does all {n:,} elements. Share them among many threads."
+            case.credit(0.5, message, "serial-kernel", run.launches[-1])
     with case.part("You move the data yourself"):
         run.expect_manual_memory()
         expect_a_launch(case, run)
@@ -414,6 +448,7 @@ def square_plus(case, square_plus):
     with case.part("Nothing leaks"):
         expect_a_launch(case, run)
         run.expect_no_leak()
+    return run
 
 
 prediction(

@@ -165,6 +165,12 @@ def time_launch(case, time_launch):
             last,
         )
         case.expect(
+            last.kernel == ADD.__name__,
+            f"You time `{last.kernel}`. Time the `kernel` that you are given.",
+            "wrong-call",
+            last,
+        )
+        case.expect(
             (last.grid[0], last.block[0]) == (blocks, threads),
             f"You were to time {blocks}×{threads}, but launched {last.grid[0]}×{last.block[0]}.",
             "wrong-configuration",

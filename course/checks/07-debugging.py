@@ -17,6 +17,8 @@ from gpumem.trace.events import (
 )
 
 CALLS = (Allocate, Work, Wait, Free, CreateStream, RecordEvent, StreamWaitsForEvent)
+FIXED_GRIDS = range(3000, 2**23)
+"""So many threads for 20 elements suggest a fixed grid, which is then tried on a longer array."""
 
 
 @exercise(
@@ -160,6 +162,13 @@ def races(case, count_positive):
     with case.part("No two threads race"):
         run.expect_no_finding("race", "barrier-divergence")
         expect_counted_on_device(case, run, x)
+        reports = [launch.report for launch in run.launches if launch.report]
+        case.expect(
+            x.size < 100 or any(report.traffic.active_threads > 1 for report in reports),
+            "One thread does all the counting. Keep the threads, and make their additions safe.",
+            "serial-kernel",
+            run.launches[-1],
+        )
     with case.part("The counter starts at zero"):
         run.expect_no_finding("uninitialised-read")
         expect_counted_on_device(case, run, x)
@@ -289,10 +298,18 @@ def five_faults(case, square, squares):
             else:
                 judge_error_checks(case, squares)
         return
-    x = case.random(case.given)
+    threads = judge_squares(case, squares, case.given)
+    if case.given == 20 and threads in FIXED_GRIDS:
+        judge_squares(case, squares, threads + 1)
+
+
+def judge_squares(case, squares, n):
+    """Gives the number of threads that were launched."""
+    x = case.random(n)
     given = x.copy()
     case.follow(x)
     run = case.run(squares, given)
+    threads = sum(math.prod(launch.grid + launch.block) for launch in run.launches)
     with case.part(ON_DEVICE):
         run.expect_no_finding("host-pointer-in-kernel")
         run.expect_manual_memory()
@@ -308,7 +325,6 @@ def five_faults(case, square, squares):
         # A missing guard has its own part.
         run.expect_no_error(ignore=["out-of-bounds"])
         run.expect_no_finding("partial-copy")
-        threads = sum(math.prod(launch.grid + launch.block) for launch in run.launches)
         if threads < x.size and np.shape(run.value) == x.shape:
             case.expect(
                 np.allclose(run.value[threads:], (x * x)[threads:]),
@@ -334,6 +350,7 @@ def five_faults(case, square, squares):
             run.bytes_moved("DtoH"), "This counts once the result comes back.", "no-copy-back"
         )
         run.expect_no_leak()
+    return threads
 
 
 prediction(

@@ -73,8 +73,8 @@ prediction(
     points=2,
     form="write",
     parts={"The elements are on the device": 3, "The length counts elements": 1},
-    visible=[50],
-    hidden=[1, 100_003],
+    visible=[50, 1],
+    hidden=[100_003],
     picture="memory_map",
     explanation="The struct stays in a host variable, and each launch takes a copy of it along. "
     "Only the elements needed a block and an upload.",
@@ -228,15 +228,15 @@ def deep_free(case, deep_free):
     with case.part("Every row is freed"):
         case.expect(
             not left,
-            f"{left} of the {table.size} rows still have their blocks after your last line. "
-            "`cudaFree` does not follow the pointers in a block.",
+            f"{left} of the {table.size} rows are never given to `cudaFree`, "
+            "which does not follow the pointers in a block.",
             "leak",
             run.ended,
         )
     with case.part("The table is freed too"):
         case.expect(
             table_d in freed,
-            "The table's own block is still allocated after your last line.",
+            "The table's own block is never given to `cudaFree`.",
             "leak",
             run.ended,
         )

@@ -61,7 +61,13 @@ def read_early(case, largest):
         )
         run.expect_whole_copy("DtoH", a, "`buffer`")
         case.expect_equal(value, a.max(), "largest(...)", at=run.ended)
-        case.expect_equal(np.sort(buffer), np.sort(a), "buffer", at=run.last_copy())
+        case.expect(
+            # An answer may sort the buffer to find the largest.
+            np.array_equal(np.sort(buffer), np.sort(a)),
+            "`buffer` does not hold the values at `a_d`. Download into `buffer` itself.",
+            "wrong-values",
+            run.last_copy(),
+        )
     with case.part("Only this stream is waited for", needs="The result is read after it arrives"):
         # A look is free, unless it is all that waits.
         for event in run.host_waits or run.looks:
@@ -293,7 +299,7 @@ prediction(
     points=3,
     form="write",
     parts={"The tile is right": 2, "One copy moves only the tile": 1},
-    visible=[((20, 100), (3, 10, 4, 6))],
+    visible=[((20, 100), (3, 10, 4, 6)), ((8, 200), (2, 150, 5, 3))],
     hidden=[((7, 129), (6, 128, 1, 1)), ((301, 77), (100, 0, 201, 77)), ((9, 300), (0, 5, 9, 2))],
     explanation="The two pitches say how far each side steps between rows, so one call gathers "
     "what would take a copy for each row. The edge of a grid is sent to a neighbour this way.",

@@ -44,7 +44,10 @@ def expect_field(case, run, given, fields):
             )
     case.expect_equal(result, fields[-1], "result", rtol=1e-4)
     case.expect(
-        np.array_equal(given, fields[0]), "`u` was changed. Return a new array.", "changed-input"
+        np.array_equal(given, fields[0]),
+        "`u` was changed. Return a new array.",
+        "changed-input",
+        next((copy for copy in run.copies if copy.dst.address == given.ctypes.data), None),
     )
     run.expect_computed_by_kernel(np.asarray(result))
 
