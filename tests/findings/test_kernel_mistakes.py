@@ -2,7 +2,7 @@
 
 import pytest
 
-from gpumem.virtual.kernel import workers
+from gpumem.virtual.engine import workers
 
 
 @pytest.mark.parametrize(
@@ -313,9 +313,9 @@ def test_the_advice_for_an_on_chip_array_fits_how_it_was_indexed(run, space, acc
 
 
 def test_the_notice_for_a_long_launch_has_its_errors_so_far(run, monkeypatch, capsys):
-    def tell_and_stop(name, worker):
-        workers.halt(worker)
-        return f"{name} is still running"
+    def tell_and_stop(core):
+        core.halt()
+        return "wait is still running"
 
     monkeypatch.setattr(workers, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(workers, "_still_running", tell_and_stop)

@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from gpumem.virtual.kernel import launch
-from gpumem.virtual.kernel.compiler import compile_kernel
-from gpumem.virtual.kernel.region import Region
-from gpumem.virtual.kernel.values import ArrayArgument
+from gpumem.virtual.engine import launch
+from gpumem.virtual.engine.contract import Geometry
+from gpumem.virtual.engine.region import Region
+from gpumem.virtual.frontends.numba.binding import bind
+from gpumem.virtual.frontends.numba.compiler import compile_kernel
+from gpumem.virtual.frontends.numba.values import ArrayArgument
 
 START = 0x7000_0000_0000
 MAPPED = 1 << 32
@@ -48,7 +50,10 @@ class Bench:
 
     def run(self, function, grid, block, *arguments, shared=0):
         grid, block = ((*np.atleast_1d(size).tolist(), 1, 1)[:3] for size in (grid, block))
-        return launch.run(compile_kernel(function, arguments), grid, block, shared, arguments, self)
+        kernel = compile_kernel(function, arguments)
+        return launch.run(
+            kernel.program, Geometry(grid, block, shared), bind(kernel, arguments), self
+        )
 
     def clean(self, *arguments, **options):
         """Run a correct kernel."""

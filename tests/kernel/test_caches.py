@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from gpumem.virtual import numba_cuda as cuda
-from gpumem.virtual.kernel import cache, compiler
-from gpumem.virtual.kernel.frontend import unit
+from gpumem.virtual.engine import cache
+from gpumem.virtual.frontends.numba import compiler
+from gpumem.virtual.frontends.numba.translation import unit
 
 CELL = """
 @cuda.jit(device=True)

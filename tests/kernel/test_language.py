@@ -13,7 +13,7 @@ from numba import carray, float32, int32, types
 from numba.extending import intrinsic
 
 from gpumem.virtual import numba_cuda as cuda
-from gpumem.virtual.kernel.values import RecordArgument
+from gpumem.virtual.frontends.numba.values import RecordArgument
 
 TILE = 4
 WEIGHTS = np.array([[1.0, 2.0], [3.0, 4.0]])

@@ -10,9 +10,12 @@ import pytest
 
 from gpumem.trace.kernel import Touch
 from gpumem.virtual import numba_cuda as cuda
-from gpumem.virtual.kernel import access_log, launch, streaming, windows
-from gpumem.virtual.kernel import report as reporting
-from gpumem.virtual.kernel.compiler import compile_kernel
+from gpumem.virtual.engine import access_log, checking, launch, screening, windows
+from gpumem.virtual.engine import report as reporting
+from gpumem.virtual.engine.contract import Geometry
+from gpumem.virtual.engine.task import Task
+from gpumem.virtual.frontends.numba.binding import bind
+from gpumem.virtual.frontends.numba.compiler import compile_kernel
 
 N = 20_000
 
@@ -81,7 +84,8 @@ def test_sleep_is_that_of_the_longest_thread(bench):
 def test_sampling_changes_nothing_and_matches_the_run(bench):
     arguments = bench.zeros(N), bench.zeros(N), bench.empty(N), N
     kernel = compile_kernel(strided, arguments)
-    warps = launch._Launch(kernel, launch.Shape((4, 1, 1), (4, 1, 1)), 0, arguments, bench).sample()
+    task = Task(kernel.program, Geometry((4, 1, 1), (4, 1, 1)), bind(kernel, arguments)[0], bench)
+    warps = checking.Checking(task).sample()
     output = bench.region_at(arguments[2].address)
     assert output.unwritten() == output.size
     assert (output.data == 7).all()
@@ -113,12 +117,12 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_the_streaming_build_reports_what_the_checker_does_on_any_cores(bench, monkeypatch, case):
+def test_the_screen_reports_what_the_checker_does_on_any_cores(bench, monkeypatch, case):
     function, blocks, streams, make = CASES[case]
     outcomes = []
 
-    def stream(*arguments):
-        outcomes.append(streaming.stream(*arguments))
+    def screen(*arguments):
+        outcomes.append(screening.screen(*arguments))
         return outcomes[-1]
 
     def run():
@@ -129,10 +133,10 @@ def test_the_streaming_build_reports_what_the_checker_does_on_any_cores(bench, m
         return replace(report, traffic=traffic), [r.data.tobytes() for r in memory.regions]
 
     checked = run()
-    monkeypatch.setattr(launch, "stream", stream)
-    monkeypatch.setattr(launch, "STREAMING_ACCESSES", 0)
+    monkeypatch.setattr(launch, "screen", screen)
+    monkeypatch.setattr(launch, "SCREENED_ACCESSES", 0)
     for cores, turn_taking in ((1, N + 1), (3, N)):
-        monkeypatch.setattr(streaming, "cores_available", lambda cores=cores: cores)
+        monkeypatch.setattr(screening, "cores_available", lambda cores=cores: cores)
         monkeypatch.setattr(launch, "TURN_TAKING_ELEMENTS", turn_taking)
         assert run() == checked
     assert [outcome is not None for outcome in outcomes] == [streams] * 2
@@ -172,15 +176,15 @@ def nothing(a):
 
 @pytest.mark.parametrize("function", [spin, spin_at_barrier, spin_streaming, nothing])
 def test_interrupt_stops_an_endless_launch_and_the_next_one_runs(bench, monkeypatch, function):
-    together = launch.run_together
+    together = checking.run_together
 
-    def interrupted_soon(cores, name):
+    def interrupted_soon(*arguments):
         threading.Timer(0.2, _thread.interrupt_main).start()
-        return together(cores, name)
+        return together(*arguments)
 
     with monkeypatch.context() as patch:
-        patch.setattr(launch, "run_together", interrupted_soon)
-        patch.setattr(streaming, "run_together", interrupted_soon)
+        patch.setattr(checking, "run_together", interrupted_soon)
+        patch.setattr(screening, "run_together", interrupted_soon)
         assert bench.run(function, (2**31 - 1, 65535), 64, bench.zeros(8)).interrupted
     a = bench.put([2], "f4")
     bench.clean(add, 1, 1, a, a, a, 1)

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gpumem.virtual.kernel.region import Region
+from gpumem.virtual.engine.region import Region
 
 SIZE = 150
 offsets = st.integers(0, SIZE) | st.just(0)

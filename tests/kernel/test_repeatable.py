@@ -5,7 +5,7 @@ import pytest
 from numba import float32
 
 from gpumem.virtual import numba_cuda as cuda
-from gpumem.virtual.kernel import launch, streaming, workers
+from gpumem.virtual.engine import checking, launch, screening, workers
 
 
 @cuda.jit
@@ -17,10 +17,10 @@ def overreach(out, a):
 @pytest.mark.parametrize("cores", [1, 2, 5])
 @pytest.mark.parametrize(("saved", "result"), [(1 << 20, 57), (0, 7)])
 def test_a_stray_read_sees_nothing_of_the_attempt(bench, monkeypatch, cores, saved, result):
-    monkeypatch.setattr(launch, "STREAMING_ACCESSES", 0)
-    monkeypatch.setattr(launch, "DRAWN_THREADS", 0)
-    monkeypatch.setattr(streaming, "ALWAYS_SAVED_BYTES", saved)
-    monkeypatch.setattr(streaming, "cores_available", lambda: cores)
+    monkeypatch.setattr(launch, "SCREENED_ACCESSES", 0)
+    monkeypatch.setattr(checking, "DRAWN_THREADS", 0)
+    monkeypatch.setattr(screening, "ALWAYS_SAVED_BYTES", saved)
+    monkeypatch.setattr(screening, "cores_available", lambda: cores)
     a, out = bench.zeros(4096), bench.put(np.full(4096, 50), np.float32)
     report = bench.run(overreach, 16, 256, out, a)
     assert [fault.kind for fault in report.faults] == ["past-array"]
@@ -36,11 +36,11 @@ def every_fault(out, a, fresh):
 
 
 def test_the_tuned_build_gives_the_values_and_faults_of_the_plain_one(bench, monkeypatch):
-    monkeypatch.setattr(launch, "DRAWN_THREADS", 0)
-    monkeypatch.setattr(launch, "_UNTUNED_THREADS", 0)
+    monkeypatch.setattr(checking, "DRAWN_THREADS", 0)
+    monkeypatch.setattr(checking, "_UNTUNED_THREADS", 0)
     results = []
     for work in (1e9, 0):
-        monkeypatch.setattr(launch, "TUNED_WORK", work)
+        monkeypatch.setattr(checking, "TUNED_WORK", work)
         own = type(bench)()
         out, a = own.zeros(128), own.put(np.arange(256), np.float32)
         report = own.run(every_fault, 4, 64, out, a, own.empty(256))
@@ -62,7 +62,7 @@ def races_beside_a_lock(lock, totals):
 
 def test_the_tuned_build_tells_locked_updates_from_racy_ones(bench, monkeypatch):
     for limit in ("DRAWN_THREADS", "_UNTUNED_THREADS", "TUNED_WORK"):
-        monkeypatch.setattr(launch, limit, 0)
+        monkeypatch.setattr(checking, limit, 0)
     totals = bench.zeros(2)
     report = bench.run(races_beside_a_lock, 4, 64, bench.zeros(1, np.int32), totals)
     assert [(fault.kind, fault.index) for fault in report.faults] == [("race", (1,))]
@@ -75,8 +75,8 @@ def test_a_kernel_that_runs_long_is_named_with_its_block(bench, monkeypatch, cap
         while cuda.atomic.add(flag, 0, 0) == 0:
             pass
 
-    def tell_and_end(name, worker):
-        message = plain(name, worker)
+    def tell_and_end(core):
+        message = plain(core)
         bench.regions[0].data[0] = 1
         return message
 
@@ -95,9 +95,9 @@ def count_residues(counts, a):
 
 @pytest.mark.parametrize("cores", [1, 2, 5])
 def test_the_same_updates_are_lost_on_any_number_of_cores(bench, monkeypatch, cores):
-    monkeypatch.setattr(launch, "STREAMING_ACCESSES", 0)
-    monkeypatch.setattr(launch, "DRAWN_THREADS", 0)
-    monkeypatch.setattr(streaming, "cores_available", lambda: cores)
+    monkeypatch.setattr(launch, "SCREENED_ACCESSES", 0)
+    monkeypatch.setattr(checking, "DRAWN_THREADS", 0)
+    monkeypatch.setattr(screening, "cores_available", lambda: cores)
     counts = bench.put([100, 200, 300], np.float32)
     report = bench.run(count_residues, 16, 256, counts, bench.put(np.arange(1, 4097), np.float32))
     assert [fault.kind for fault in report.faults] == ["race"]

@@ -19,7 +19,7 @@ from gpumem.trace.outcome import Outcome
 
 if TYPE_CHECKING:
     from gpumem.session import Gpu
-    from gpumem.virtual.kernel.region import Region
+    from gpumem.virtual.engine.region import Region
 
 SAMPLE = 1024
 """Of a long array, this many elements are followed at each end, and as many in between."""

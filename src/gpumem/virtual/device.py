@@ -1,24 +1,29 @@
 """One virtual GPU: its memory, its queue and its error state."""
 
 import threading
+import time
 import weakref
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import count
 
 from gpumem.errors import UserError
-from gpumem.record.calls import Recorder
+from gpumem.record.calls import Recorder, stream_handle
 from gpumem.timing.card import Card
-from gpumem.trace.events import SUCCESS, Free
+from gpumem.trace.events import SUCCESS, Free, Launch
 from gpumem.trace.kernel import KernelReport
 from gpumem.trace.outcome import Outcome
+from gpumem.virtual import launches
+from gpumem.virtual.engine.contract import Binding, Geometry, Program
 from gpumem.virtual.memory import FIRST_ADDRESS, SPAN, AddressSpace, Allocation
-from gpumem.virtual.status import Failure
+from gpumem.virtual.status import INVALID_VALUE, Failure
 from gpumem.virtual.strangers import refuse_stranger
-from gpumem.virtual.streams import CudaEvent, Queue, Stream
+from gpumem.virtual.streams import CudaEvent, Operation, Queue, Stream
 
 DROPPED_BLOCKS, DROPPED_BYTES = 256, 512 << 20
+LONGEST_SLEEP = 0.25
 _HANDLE_BITS = 28
 
 _open: "weakref.WeakValueDictionary[int, Device]" = weakref.WeakValueDictionary()
@@ -84,6 +89,72 @@ class Device:
         self.queue.wait_for_all()
         self.collect()
         return self.memory.allocate(size)
+
+    def launch(
+        self, program: Program, geometry: Geometry, handle: int, bind: Callable[[], Binding]
+    ) -> Launch:
+        """Validate a launch, queue it in the stream with this handle, and record it.
+
+        `bind` is called only for a valid launch, since it may copy arguments to the device.
+        """
+        event = Launch(
+            call="launch",
+            kernel=program.name,
+            defined=program.defined,
+            grid=geometry.grid,
+            block=geometry.block,
+            shared_bytes=geometry.shared_bytes,
+            stream=stream_handle(handle),
+        )
+        try:
+            self.check()
+            stream = self.stream(handle)
+            if cause := launches.excess(self.card, program, geometry):
+                raise Failure(INVALID_VALUE, cause)
+            binding = bind()
+            event.arguments = binding.pointers
+            for pointer in event.arguments:
+                self.check_own(pointer.address, f"The array {pointer.name}")
+            # Small grids leave multiprocessors idle, so kernels of other streams run beside them.
+            fills_card = 2 * geometry.blocks > self.card.properties["multiProcessorCount"]
+            operation = Operation(
+                partial(self._run_kernel, program, geometry, binding),
+                self.queue.compute if fills_card else None,
+                likeness=(program.name, geometry.grid, geometry.block),
+            )
+            event.outcome = self.queue.issue(stream, operation, self.card.launch_seconds).outcome
+        except Failure as failure:
+            event.error = failure.error
+            self.recorder.add(event)
+            raise
+        self.recorder.add(event)
+        return event
+
+    def _run_kernel(
+        self, program: Program, geometry: Geometry, binding: Binding, outcome: Outcome
+    ) -> float:
+        """Called when the queue reaches a launch. Returns its modelled seconds."""
+        from gpumem.virtual.engine.launch import run  # loads LLVM, which many programs never need
+
+        for watcher in self.kernel_watchers:
+            watcher(outcome)
+        began, explain = time.monotonic(), partial(self.explain, outcome)
+        outcome.report = report = run(program, geometry, binding, self.memory, explain)
+        for watcher in self.kernel_watchers:
+            watcher(outcome)
+        for footprint in report.footprints:
+            if footprint.written:
+                self.memory.note_device_write(footprint.address)
+        if report.interrupted:
+            raise KeyboardInterrupt
+        if report.error:
+            self.sticky_error = report.error
+            raise Failure(report.error)
+        # A kernel that sleeps is how a program shows, with a host clock, which calls wait.
+        asleep = min(report.traffic.sleep_ns * 1e-9, LONGEST_SLEEP)
+        if (rest := began + asleep - time.monotonic()) > 0:
+            time.sleep(rest)
+        return self.card.kernel_seconds(geometry.grid, geometry.block, report.traffic)
 
     def limit_dropped(self) -> None:
         """Numba frees in batches, with a wait. So a loop that drops arrays holds few at a time."""

@@ -14,7 +14,7 @@ import numpy as np
 from gpumem.trace.events import Space
 from gpumem.virtual import capacity, host_pages, junk
 from gpumem.virtual.arena import Arena
-from gpumem.virtual.kernel.region import Region
+from gpumem.virtual.engine.region import Region
 from gpumem.virtual.status import OUT_OF_MEMORY, Failure
 
 ALIGNMENT = 512

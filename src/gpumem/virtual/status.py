@@ -2,11 +2,11 @@
 
 
 class Failure(Exception):
-    """The call ends with the CUDA error of this name."""
+    """The call ends with the CUDA error of this name. `cause` may say why, as a sentence."""
 
-    def __init__(self, error: str) -> None:
+    def __init__(self, error: str, cause: str = "") -> None:
         super().__init__(error)
-        self.error = error
+        self.error, self.cause = error, cause
 
 
 INVALID_VALUE = "cudaErrorInvalidValue"

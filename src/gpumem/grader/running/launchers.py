@@ -13,7 +13,7 @@ from typing import IO
 import psutil
 
 from gpumem.errors import UserError
-from gpumem.grader.running import compiled, sandbox
+from gpumem.grader.running import sandbox
 from gpumem.grader.running.job import CACHE
 
 START_SECONDS = 600
@@ -108,16 +108,15 @@ class ForkingLauncher(Launcher):
             prefix = sandbox.command(self.scratch or self._scratch_bytes, self._hidden)
             scratch = Path(sandbox.SCRATCH)
         self._control, theirs = socket.socketpair()
-        with tempfile.TemporaryFile() as log, compiled.lent() as checker:
-            passed = [theirs.fileno(), checker.fileno()]
-            program = ["-m", "gpumem.grader.running.server", *map(str, passed), str(scratch)]
+        with tempfile.TemporaryFile() as log:
+            program = ["-m", "gpumem.grader.running.server", str(theirs.fileno()), str(scratch)]
             with theirs:
                 self.process = subprocess.Popen(
                     [*prefix, sys.executable, "-P", *program],
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    pass_fds=passed,
+                    pass_fds=[theirs.fileno()],
                     env=_environment(scratch),
                     start_new_session=True,
                 )

@@ -16,25 +16,20 @@ from pathlib import Path
 
 import psutil
 
-from gpumem.grader.running import compiled
-from gpumem.grader.running.job import installation
 from gpumem.grader.running.protocol import serve
 from gpumem.grader.running.warming import warm_up, warm_up_plots
-from gpumem.virtual.kernel.workers import compile_checker
 
 PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER = 4, 36
 MOST_TASKS = 1024
 LIMITS = [value for name, value in vars(resource).items() if name.startswith("RLIMIT_")]
 
 
-def main(control: socket.socket, checker: int, scratch: Path) -> None:
+def main(control: socket.socket, scratch: Path) -> None:
     prctl = ctypes.CDLL(None).prctl
     # A child may not trace or read a process that cannot be dumped.
     prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
     prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    with compiled.borrowed(checker, installation()):
-        compile_checker()
     shell = warm_up()
     # The collector would touch, and so copy, every page that the children share.
     gc.freeze()
@@ -90,4 +85,4 @@ def _empty(scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    main(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]), Path(sys.argv[3]))
+    main(socket.socket(fileno=int(sys.argv[1])), Path(sys.argv[2]))

@@ -4,7 +4,7 @@
 import importlib
 from typing import Any
 
-from gpumem.virtual.kernel.names import DEVICE_NAMES
+from gpumem.virtual.frontends.numba.names import DEVICE_NAMES
 from gpumem.virtual.left_out import LeftOut, recorded_api
 from gpumem.virtual.numba_cuda.api import *
 from gpumem.virtual.numba_cuda.args import In, InOut, Out

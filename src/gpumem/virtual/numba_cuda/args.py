@@ -1,20 +1,18 @@
 """A kernel's arguments on their way to the device, and back if they were host arrays."""
 
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from gpumem.trace.events import Argument
 from gpumem.virtual.device import current
-from gpumem.virtual.kernel.values import ArrayArgument, RecordArgument
+from gpumem.virtual.frontends.numba.binding import member_names
+from gpumem.virtual.frontends.numba.values import ArrayArgument, RecordArgument
 from gpumem.virtual.left_out import other_members
 from gpumem.virtual.numba_cuda.cudadrv import devicearray, driver, layout
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceRecord
 from gpumem.virtual.strangers import refuse_stranger
 
 _SCALARS = frozenset([int, float, bool, complex, *np.sctypeDict.values()]) - {np.void}
-_dtype_name = lru_cache(str)
 
 
 class ArgHint:
@@ -55,17 +53,11 @@ def outline(value: Any) -> Any:
     return value
 
 
-def describe(name: str, array: ArrayArgument, hidden: bool = False) -> Argument:
-    dtype = _dtype_name(array.dtype), array.dtype.itemsize
-    return Argument(name, array.address, *dtype, array.shape, array.strides, hidden)
-
-
 class Passing:
     """The arguments of one launch, with hidden copies made of those in host memory."""
 
     def __init__(self, stream: Any) -> None:
         self.stream = stream
-        self.described: list[Argument] = []
         self._copies: list[tuple[np.ndarray | None, Any]] = []
 
     def to_device(self, name: str, value: Any) -> Any:
@@ -74,9 +66,7 @@ class Passing:
         hint = value if isinstance(value, ArgHint) else InOut(value)
         value = hint.value
         if isinstance(value, tuple):
-            fields = getattr(value, "_fields", ())
-            names = [f"{name}.{f}" for f in fields] or [f"{name}[{i}]" for i in range(len(value))]
-            return _rebuilt(value, list(map(self.to_device, names, value)))
+            return _rebuilt(value, list(map(self.to_device, member_names(name, value), value)))
         array = devicearray.as_device_array(value)
         hidden = array is None
         if hidden:
@@ -85,11 +75,9 @@ class Passing:
             array = self._hidden_copy(value, hint)
         if array.gpu_data.device is not current():
             refuse_stranger(f"The array given as {name}")
-        argument = ArrayArgument(array.gpu_data.device_pointer, *layout.of(array))
-        self.described.append(describe(name, argument, hidden))
         if isinstance(array, DeviceRecord):
-            return RecordArgument(argument.address, argument.dtype)
-        return argument
+            return RecordArgument(array.gpu_data.device_pointer, array.dtype, hidden)
+        return ArrayArgument(array.gpu_data.device_pointer, *layout.of(array), hidden)
 
     def copy_back(self) -> None:
         for host, array in self._copies:

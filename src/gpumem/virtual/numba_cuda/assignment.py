@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpumem.virtual.kernel.names import DEVICE_NAMES
+from gpumem.virtual.frontends.numba.names import DEVICE_NAMES
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceNDArray
 from gpumem.virtual.numba_cuda.decorators import jit
 

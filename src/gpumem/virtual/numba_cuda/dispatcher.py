@@ -2,25 +2,25 @@
 
 import copy
 import functools
-import math
 from collections.abc import Callable, Sequence
 from numbers import Integral
 from typing import Any, NoReturn
 
 from gpumem.host import site
-from gpumem.record.calls import stream_handle
 from gpumem.trace.events import Launch
 from gpumem.trace.kernel import Dim3
 from gpumem.trace.site import NOWHERE, Site
-from gpumem.virtual import launches
 from gpumem.virtual.device import Device, current
-from gpumem.virtual.kernel.values import Jitted
+from gpumem.virtual.engine.contract import Binding, Geometry
+from gpumem.virtual.frontends.numba.binding import bind
+from gpumem.virtual.frontends.numba.compiler import Kernel, compile_declared, compile_kernel
+from gpumem.virtual.frontends.numba.values import Jitted
 from gpumem.virtual.left_out import other_attribute, other_members
-from gpumem.virtual.numba_cuda.args import Passing, describe, outline
+from gpumem.virtual.numba_cuda.args import Passing, outline
 from gpumem.virtual.numba_cuda.cudadrv import driver
 from gpumem.virtual.numba_cuda.cudadrv.error import launch_error
 from gpumem.virtual.runtime.calls import signed, unsigned
-from gpumem.virtual.status import INVALID_VALUE, Failure
+from gpumem.virtual.status import Failure
 
 NO_CONFIGURATION = (
     "Kernel launch configuration was not specified. Use the syntax:\n\n"
@@ -40,11 +40,11 @@ class CUDADispatcher(Jitted):
         code = py_func.__code__
         own = site.is_students(code.co_filename)
         self.defined = Site(code.co_filename, code.co_firstlineno) if own else NOWHERE
+        bounds = options.get("launch_bounds")
+        self.most_threads = bounds[0] if isinstance(bounds, tuple) else bounds
         # Numba's cache too: once [4, 256] has been used, the equal [4.0, 256] passes.
         self.configure = functools.lru_cache(maxsize=128)(self._configure)
         if signatures and not options["device"]:
-            from gpumem.virtual.kernel.compiler import compile_declared
-
             compile_declared(self)
 
     def __getitem__(self, configuration: Any) -> "Configuration":
@@ -63,7 +63,7 @@ class CUDADispatcher(Jitted):
     @property
     def signatures(self) -> list[tuple[Any, ...]]:
         """The argument types for which it has been compiled."""
-        from gpumem.virtual.kernel.frontend.signatures import type_of
+        from gpumem.virtual.frontends.numba.translation.signatures import type_of
 
         forms = dict.fromkeys(kernel.forms for kernel in self.compiled.values())
         return [tuple(map(type_of, each)) for each in forms]
@@ -74,7 +74,8 @@ class CUDADispatcher(Jitted):
         """A launch with at least `ntasks` threads."""
         if ntasks < 0:
             raise ValueError(f"Can't create ForAll with negative task count: {ntasks}")
-        threads = tpb or min(current().card.properties["maxThreadsPerBlock"], self.most_threads)
+        most = current().card.properties["maxThreadsPerBlock"]
+        threads = tpb or min(most, self.most_threads or most)
 
         def launch(*args: Any) -> None:
             if ntasks:
@@ -87,17 +88,10 @@ class CUDADispatcher(Jitted):
         self.compile_for(args)
         return self
 
-    def compile_for(self, args: tuple[Any, ...]) -> Any:
-        from gpumem.virtual.kernel.compiler import compile_kernel
-
+    def compile_for(self, args: tuple[Any, ...]) -> Kernel:
         if self.targetoptions["device"]:
             raise RuntimeError("Cannot compile a device function as a kernel")
         return compile_kernel(self, tuple(map(outline, args)))
-
-    @property
-    def most_threads(self) -> int:
-        bounds = self.targetoptions.get("launch_bounds") or 1 << 32
-        return bounds[0] if isinstance(bounds, tuple) else bounds
 
     def _configure(
         self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: Any = 0
@@ -128,20 +122,12 @@ class Configuration:
         except (ValueError, OverflowError) as error:
             _record_refusal(self.dispatcher, self.griddim, self.blockdim, error)
             raise
-        event = Launch(
-            call="launch",
-            kernel=self.dispatcher.__name__,
-            defined=self.dispatcher.defined,
-            grid=self.griddim,
-            block=self.blockdim,
-            shared_bytes=signed(self.sharedmem),
-            stream=stream_handle(self.stream),
-        )
+        geometry = Geometry(self.griddim, self.blockdim, signed(self.sharedmem))
         passing = Passing(self.stream)
         with device.lock:
             device.collect()
             try:
-                self._issue(device, kernel, args, passing, event)
+                event = self._launch(device, kernel, geometry, passing, args)
                 if self.dispatcher.debug:
                     _raise_from_kernel(self.stream, event)
                 passing.copy_back()
@@ -149,34 +135,23 @@ class Configuration:
                 passing.release()
                 device.collect()
 
-    def _issue(
-        self, device: Device, kernel: Any, args: tuple[Any, ...], passing: Passing, event: Launch
-    ) -> None:
-        grid, block, cause = self.griddim, self.blockdim, ""
-        try:
-            device.check()
-            stream = device.stream(driver.handle_of(self.stream))
-            if cause := self._excess(device, kernel.static_shared_bytes, event.shared_bytes):
-                raise Failure(INVALID_VALUE)
-            values = tuple(map(passing.to_device, kernel.parameters, args))
-            event.arguments = (*passing.described, *(describe(*a) for a in kernel.captured))
-            for array in event.arguments:
-                device.check_own(array.address, f"The array {array.name}")
-            operation = launches.prepare(device, kernel, grid, block, event.shared_bytes, values)
-            device.queue.issue(stream, operation, device.card.launch_seconds)
-            event.outcome = operation.outcome
-        except Failure as failure:
-            event.error = failure.error
-            device.recorder.add(event)
-            raise launch_error(failure.error, cause) from None
-        device.recorder.add(event)
+    def _launch(
+        self,
+        device: Device,
+        kernel: Kernel,
+        geometry: Geometry,
+        passing: Passing,
+        args: tuple[Any, ...],
+    ) -> Launch:
+        def bind_on_device() -> Binding:
+            return bind(kernel, tuple(map(passing.to_device, kernel.parameters, args)))
 
-    def _excess(self, device: Device, static_bytes: int, dynamic_bytes: int) -> str:
-        threads, most = math.prod(self.blockdim), self.dispatcher.most_threads
-        if threads > most:
-            return f"A block has {threads:,} threads, and the kernel's launch_bounds is {most:,}."
-        shared = static_bytes + dynamic_bytes if dynamic_bytes >= 0 else dynamic_bytes
-        return launches.excess(device, self.griddim, self.blockdim, shared)
+        try:
+            return device.launch(
+                kernel.program, geometry, driver.handle_of(self.stream), bind_on_device
+            )
+        except Failure as failure:
+            raise launch_error(failure.error, failure.cause) from None
 
     def _check_numbers(self) -> None:
         for name, sizes in (("grid", self.griddim), ("block", self.blockdim)):

@@ -5,12 +5,11 @@ from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.core import sigutils, types
-from numba.np.numpy_support import as_dtype
-from numba.np.ufunc.sigparse import parse_signature
 
 from gpumem.units import counted
 from gpumem.virtual import numba_cuda as cuda
+from gpumem.virtual.frontends.numba.forms import ArrayForm, Form
+from gpumem.virtual.frontends.numba.translation.signatures import axes_of, parts_of
 from gpumem.virtual.numba_cuda.assignment import with_axes
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import as_device_array
 from gpumem.virtual.numba_cuda.dispatcher import CUDADispatcher
@@ -48,7 +47,7 @@ class GUFunc:
         self, function: Callable[..., None], signatures: Sequence[Any], layout: str
     ) -> None:
         self.__name__ = function.__name__
-        self._input_axes, self._output_axes = parse_signature(layout)
+        self._input_axes, self._output_axes = axes_of(layout)
         self._versions: dict[Dtypes, _Version] = {}
         for signature in signatures:
             self._add(function, signature)
@@ -80,8 +79,8 @@ class GUFunc:
         return results[0] if len(results) == 1 else tuple(results)
 
     def _add(self, function: Callable[..., None], signature: Any) -> None:
-        kinds, result = sigutils.normalize_signature(signature)
-        if result not in (None, types.none):
+        kinds, result = parts_of(signature)
+        if result is not None:
             raise TypeError(f"guvectorized functions cannot return values, as {signature} does.")
         layouts = [*self._input_axes, *self._output_axes]
         if len(kinds) != len(layouts):
@@ -90,7 +89,7 @@ class GUFunc:
         parts = map(_part_for_thread, names, kinds, map(len, layouts))
         statement = f"_function({', '.join(parts)})"
         kernel = kernel_for_each(function, signature, names, statement)
-        dtypes = tuple(as_dtype(getattr(kind, "dtype", kind)) for kind in kinds)
+        dtypes = tuple(kind.dtype for kind in kinds)
         inputs = len(self._input_axes)
         self._versions[dtypes[:inputs]] = _Version(dtypes[inputs:], kernel)
 
@@ -142,9 +141,9 @@ def _as_array(value: Any) -> Any:
     return np.asarray(value) if on_device is None else on_device
 
 
-def _part_for_thread(name: str, kind: types.Type, core_axes: int) -> str:
+def _part_for_thread(name: str, kind: Form, core_axes: int) -> str:
     """The expression for one thread's share of an argument."""
-    is_array = isinstance(kind, types.Array)
+    is_array = isinstance(kind, ArrayForm)
     if core_axes and not is_array:
         raise ValueError(f"gufunc signature mismatch: the layout makes {name} an array")
     if core_axes:

@@ -5,10 +5,9 @@ from math import prod
 from typing import Any
 
 import numpy as np
-from numba.core import sigutils
-from numba.np.numpy_support import as_dtype
 
 from gpumem.virtual import numba_cuda as cuda
+from gpumem.virtual.frontends.numba.translation.signatures import parts_of
 from gpumem.virtual.left_out import other_members, refuse
 from gpumem.virtual.numba_cuda.assignment import assign
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import as_device_array
@@ -31,13 +30,13 @@ class UFunc:
         self.__name__ = function.__name__
         self._loops: dict[tuple[np.dtype, ...], tuple[np.dtype, Any]] = {}
         for signature in signatures:
-            arguments, result = sigutils.normalize_signature(signature)
+            arguments, result = parts_of(signature)
             if result is None:
                 refuse("a vectorize signature with no return type")
             elements = ", ".join(f"inputs[{number}][_i]" for number in range(len(arguments)))
             statement = f"out[_i] = _function({elements})"
             kernel = kernel_for_each(function, signature, ("inputs", "out"), statement)
-            self._loops[tuple(map(as_dtype, arguments))] = as_dtype(result), kernel
+            self._loops[tuple(each.dtype for each in arguments)] = result.dtype, kernel
 
     def __call__(self, *args: Any, out: Any = None, stream: Any = 0) -> Any:
         given = [value if (array := as_device_array(value)) is None else array for value in args]

@@ -1,1 +1,0 @@
-"""What runs as machine code beside a kernel: its checks, and the scheduler of its threads."""
