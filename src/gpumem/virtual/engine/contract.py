@@ -4,7 +4,7 @@ A program is an LLVM module that defines `void @gpumem.thread(ptr %worker)`, the
 thread. It asks the engine for everything else, through the functions in `native/calls.py`: each is
 `i64 @gpumem.calls.NAME(ptr %worker, i64, ...)`. Addresses in a program are device addresses, which
 are only numbers. Before a load or a store it calls `access`, and uses the host address that comes
-back. Its own functions must be `alwaysinline` if they can wait at a barrier or give way.
+back. Its own functions must be `alwaysinline` if they call the engine.
 """
 
 import math
@@ -90,6 +90,8 @@ class Program:
     """It may touch an array in pieces other than the array's own elements."""
     unaligned: bool = False
     """Those pieces may start at any byte, as the fields of a packed struct do."""
+    shapes_hold: bool = False
+    """Each array in it lies within an argument or an on-chip array, so indices that fit are safe."""
     stores_addresses: bool = False
     divides: bool = False
     """It has an integer division, which the timing model charges for."""

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import re
 from collections.abc import Callable
 
 import llvmlite.binding as llvm
@@ -11,7 +12,7 @@ from gpumem.virtual.engine.contract import THREAD, Access, Effect, Program
 from gpumem.virtual.engine.native import calls, scheduler, screen
 from gpumem.virtual.engine.native import structures as s
 from gpumem.virtual.engine.native.build import Build
-from gpumem.virtual.engine.native.primitives import OUT_OF_LINE
+from gpumem.virtual.engine.native.primitives import LEAVE, OUT_OF_LINE
 
 _KINDS: dict[Effect, int] = {
     "read": s.READ,
@@ -23,9 +24,17 @@ _KINDS: dict[Effect, int] = {
 _WAITS = ("barrier", "barrier_count", "meet", "sync_warp")
 
 _ENTRY = "gpumem.entry"
+_DECLARATIONS = f"declare void @{THREAD}(ptr)\ndeclare void @{LEAVE}()"
+_LEAVING = re.compile(rf"call void @{LEAVE}\(\).*\s+unreachable")
 _TO_THE_END = f"""
 define ptr @{_ENTRY}(ptr %frame, ptr %worker) {{
   call void @{THREAD}(ptr %worker)
+  ret ptr null
+}}
+"""
+_WHOLE_BLOCK = f"""
+define ptr @{_ENTRY}(ptr %frame, ptr %worker) {{
+  call i64 @{translator.symbol(screen.run_whole_block)}(ptr %worker)
   ret ptr null
 }}
 """
@@ -77,20 +86,23 @@ def scheduler_entry() -> Callable[[int], int]:
 def kernel_entry(text: str, called: frozenset[str], build: Build) -> int:
     """The address of the code that starts one thread or, if it runs whole blocks, one block."""
     functions = [getattr(calls, name) for name in sorted(called)]
+    start = _SUSPENDING if build.suspends else _TO_THE_END
     if runs_whole_blocks(build):
-        functions.append(screen.run_whole_block)
-        entry, start = translator.symbol(screen.run_whole_block), ""
-    else:
-        entry, start = _ENTRY, _SUSPENDING if build.suspends else _TO_THE_END
+        functions, start = [*functions, screen.run_whole_block], _WHOLE_BLOCK
 
     def link() -> llvm.ModuleRef:
-        native = translator.for_inlining(functions, build)
         module = machine_code.parse(text)
-        module.link_in(machine_code.parse(f"{native}\n{start}\ndeclare void @{THREAD}(ptr)"))
+        native = translator.for_inlining(functions, build)
+        module.link_in(machine_code.parse(native + start + _DECLARATIONS))
         module.verify()
-        machine_code.simplify(module, {entry})
-        return module
+        machine_code.simplify(module, {_ENTRY})
+        # All is now inside the entry, where a `ret` means what `leave` needs it to.
+        return (
+            machine_code.parse(_LEAVING.sub("ret ptr null", str(module)))
+            if build.screens
+            else module
+        )
 
     scheduler_entry()
     level = 2 if build.screens or build.tuned else 0
-    return machine_code.load(f"{build} {text}", link, level)(entry)
+    return machine_code.load(f"{build} {text}", link, level)(_ENTRY)

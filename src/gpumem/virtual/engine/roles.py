@@ -34,7 +34,7 @@ def usages(task: Task) -> list[Usage] | None:
     program = task.program
     if program.reinterprets or program.has_locks or program.calls(*_NEED_THE_CHECKER):
         return None
-    too_many = screen.CONSTANT_SLOT + len(task.views) >= MOST_SLOTS
+    too_many = screen.FIRST_ALLOCATION_SLOT + len(task.views) > MOST_SLOTS
     if too_many or task.shared_bytes + task.local_bytes > MOST_ON_CHIP_BYTES:
         return None
     found = []
@@ -47,7 +47,12 @@ def usages(task: Task) -> list[Usage] | None:
             return None
         starts, ends = zip(*(_extent(view, region) for view in views.values()), strict=True)
         start, end = min(starts), max(ends)
-        if start < 0 or end > region.size or region.address % itemsize or start % itemsize:
+        steps = [step for view in views.values() for step in (view.address, *view.strides)]
+        if (
+            start < 0
+            or end > region.size
+            or any(step % itemsize for step in (region.address, *steps))
+        ):
             return None
         found.append(Usage(region, role, itemsize, start, end - end % itemsize, tuple(views)))
     return found

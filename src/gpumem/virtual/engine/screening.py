@@ -30,7 +30,6 @@ PASSES_PER_TURN = 4
 _MOST_SUMMED_BYTES = 1 << 24
 _CHUNKS_PER_CORE = 16
 _SEARCH = 1 << 16
-_FIRST_SLOT = native.CONSTANT_SLOT + 1
 
 
 class Passed(NamedTuple):
@@ -88,19 +87,19 @@ class _Screening:
             core.load(build)
             core.assign(number * chunk, blocks - 1, chunk, count * chunk)
             self._add_on_chip(core)
-            for slot, usage in enumerate(usages, _FIRST_SLOT):
+            for slot, usage in enumerate(usages, native.FIRST_ALLOCATION_SLOT):
                 self._add_allocation(core, core.worker.slots[slot], usage, is_first=not number)
 
     def run(self, windows: Windows) -> Passed | None:
         if run_together(self._cores):
             return Passed(0, interrupted=True)
+        if self._cores[0].stop[0]:
+            return None
         workers = [core.worker for core in self._cores]
         tallies = {
             usage: [worker.slots[slot] for worker in workers]
-            for slot, usage in enumerate(self._usages, _FIRST_SLOT)
+            for slot, usage in enumerate(self._usages, native.FIRST_ALLOCATION_SLOT)
         }
-        if any(worker.failed for worker in workers):
-            return None
         totals = [_Total(usage, slots, self._marks[usage]) for usage, slots in tallies.items()]
         if not all(total.is_sound() for total in totals):
             return None
@@ -128,7 +127,7 @@ class _Screening:
         passes = 1 if program.has_atomics or task.shared_bytes else PASSES_PER_TURN
         # Arguments in global memory get their own slots below, which leaves constant arrays.
         slot_of = [native.CONSTANT_SLOT if type(a) is Argument else 0 for a in task.arguments]
-        for slot, usage in enumerate(self._usages, _FIRST_SLOT):
+        for slot, usage in enumerate(self._usages, native.FIRST_ALLOCATION_SLOT):
             for position in usage.positions:
                 slot_of[position] = slot
         fixed = native.NO_ROLE, native.ON_CHIP, native.ON_CHIP, native.CONSTANT
@@ -137,6 +136,7 @@ class _Screening:
             slot_of=tuple(slot_of),
             roles=(*fixed, *(usage.role for usage in self._usages)),
             itemsizes=(*[program.granule] * len(fixed), *(each.itemsize for each in self._usages)),
+            trusts_shapes=program.shapes_hold,
             aliases_on_chip=program.calls("dynamic_address"),
         )
 
@@ -146,11 +146,11 @@ class _Screening:
             (slots[native.SHARED_SLOT], SHARED_BASE, task.shared_bytes),
             (slots[native.LOCAL_SLOT], LOCAL_BASE, task.local_bytes),
         ):
-            slot.base, slot.size, slot.host = base, size, keep(np.zeros(size, np.uint8))
+            _place(core, slot, base, np.zeros(size, np.uint8))
             cells = np.zeros((2, size // task.program.granule + 1), np.int64)
             slot.writers, slot.readers = map(keep, cells)
         constants, slot = np.frombuffer(task.program.constants, "u1"), slots[native.CONSTANT_SLOT]
-        slot.base, slot.size, slot.host = CONSTANT_BASE, constants.size, keep(constants)
+        _place(core, slot, CONSTANT_BASE, constants)
 
     def _add_allocation(self, core: Core, slot: Slot, usage: Usage, is_first: bool) -> None:
         data, marks = _bytes(usage), self._marks[usage]
@@ -159,12 +159,16 @@ class _Screening:
         if own:
             data = np.zeros(data.size, np.uint8)
             self._partial_sums.append((usage, data))
+        _place(core, slot, usage.region.address + usage.start, data)
+        slot.first_read = NOTHING_YET
         if usage.role != native.INPUT:
             if own or is_first:
                 marks.append(np.zeros(data.size // usage.itemsize, np.uint8))
-            slot.marks = core.buffers.keep(marks[-1])
-        slot.base, slot.size = usage.region.address + usage.start, data.size
-        slot.host, slot.first_read = core.buffers.keep(data), NOTHING_YET
+            slot.marks = core.buffers.keep(marks[-1]) - slot.base // usage.itemsize
+
+
+def _place(core: Core, slot: Slot, base: int, data: np.ndarray) -> None:
+    slot.base, slot.size, slot.host_bias = base, data.size, core.buffers.keep(data) - base
 
 
 class _Total:
@@ -177,8 +181,8 @@ class _Total:
         self._stores = sum(slot.stores for slot in slots)
         self._read = self._written = (0, 0)
         if self._loads:
-            end = usage.start + max(slot.last_read for slot in slots) + usage.itemsize
-            self._read = usage.start + min(slot.first_read for slot in slots), end
+            first, last = min(s.first_read for s in slots), max(s.last_read for s in slots)
+            self._read = first - usage.region.address, last + usage.itemsize - usage.region.address
         self._marks = np.empty(0, np.uint8)
         if self._stores:
             merged = marks[0] if len(marks) == 1 else np.bitwise_or.reduce(marks)

@@ -19,6 +19,7 @@ class Build(NamedTuple):
     slot_of: tuple[int, ...] = ()
     roles: tuple[int, ...] = ()
     itemsizes: tuple[int, ...] = ()
+    trusts_shapes: bool = False
     aliases_on_chip: bool = False
     """Shared arrays of different types may lie over one another."""
 

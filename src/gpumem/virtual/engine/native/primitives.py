@@ -10,6 +10,7 @@ from gpumem.virtual.engine.native.structures import Worker
 
 T = TypeVar("T")
 
+LEAVE = "gpumem.leave"
 LLVM_BODIES: dict[Any, tuple[str, ...]] = {}
 OUT_OF_LINE: list[Any] = []
 
@@ -74,6 +75,11 @@ def call(address: int, first: object, second: object) -> Any:
 
 @_llvm(f"call void @{THREAD}(ptr %worker)")
 def run_kernel(worker: Worker) -> None: ...
+
+
+@_llvm(f"call void @{LEAVE}()", "unreachable")
+def leave() -> None:
+    """Return from the build's entry, however deep in the kernel. `linking` puts in the `ret`."""
 
 
 @_llvm("call ptr (...) @llvm.coro.suspend.retcon.p0()")

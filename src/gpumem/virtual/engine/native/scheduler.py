@@ -7,7 +7,6 @@ from gpumem.virtual.engine.native import structures as s
 from gpumem.virtual.engine.native.locks import note_fence
 from gpumem.virtual.engine.native.primitives import call, clear, is_set, out_of_line
 from gpumem.virtual.engine.native.records import record_fault
-from gpumem.virtual.engine.native.screen import give_up
 from gpumem.virtual.engine.native.structures import Window, Worker
 from gpumem.virtual.engine.native.warps import release_lanes
 
@@ -78,6 +77,8 @@ def _run_round(worker: Worker) -> int:
         if thread.resume and not thread.barrier:
             worker.thread, worker.steps = thread, 0
             thread.resume = call(thread.resume, worker.frames + number * s.FRAME_BYTES, worker)
+            if worker.screening and is_set(worker.stop):
+                return 0
             worker.loop_passes += worker.steps
             if worker.has_locks:
                 note_fence(worker)
@@ -97,7 +98,7 @@ def _release_barrier(worker: Worker) -> int:
             first = first or stamps.own_visit(worker, thread.barrier)
             if thread.barrier.number != stamps.access_of(first) and not worker.error:
                 if worker.screening:
-                    give_up(worker)
+                    worker.stop[0] = True
                 else:
                     record_fault(worker, s.BARRIER, thread.barrier, 0, s.SHARED, first)
             thread.barrier, thread.partners, thread.present = None, 0, 0
@@ -110,5 +111,5 @@ def _release_barrier(worker: Worker) -> int:
         # The count of barriers has overflowed, so stamps say nothing for the rest of this block.
         worker.finds_races = False
         if worker.screening:
-            give_up(worker)
+            worker.stop[0] = True
     return arrived

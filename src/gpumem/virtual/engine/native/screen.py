@@ -7,9 +7,9 @@ there. Roles and sizes are constants of the build, so few of these lines are lef
 from ctypes import sizeof
 
 from gpumem.virtual.engine.native.build import BUILD
-from gpumem.virtual.engine.native.primitives import copy, private_copy, run_kernel, seldom, within
+from gpumem.virtual.engine.native.primitives import copy, leave, private_copy, run_kernel, seldom
 from gpumem.virtual.engine.native.stamps import own_stamp
-from gpumem.virtual.engine.native.structures import READ, WRITE, AccessRow, Slot, Worker
+from gpumem.virtual.engine.native.structures import ATOMIC, READ, WRITE, AccessRow, Slot, Worker
 
 NO_ROLE = 0
 ON_CHIP = 1
@@ -23,67 +23,72 @@ IN_PLACE = 5
 ACCUMULATOR = 6
 """Only atomics touch it."""
 
-NO_SLOT, SHARED_SLOT, LOCAL_SLOT, CONSTANT_SLOT = range(4)
+NO_SLOT, SHARED_SLOT, LOCAL_SLOT, CONSTANT_SLOT, FIRST_ALLOCATION_SLOT = range(5)
 _SLOT_BYTES = sizeof(Slot)
 
 
-def give_up(worker: Worker) -> int:
-    worker.failed = worker.stop[0] = True
-    return worker.sink
+def give_up(worker: Worker) -> None:
+    """Stop every core. The thread ends here, so nothing that comes of a bad read is stored."""
+    worker.stop[0] = True
+    leave()
 
 
-def run_whole_block(frame: int, shared_worker: Worker) -> None:
-    """The entry of a build whose threads never wait. They are the passes of one loop."""
+def run_whole_block(shared_worker: Worker) -> None:
+    """In a build whose threads never wait, they are the passes of one loop."""
     worker = private_copy(shared_worker)
     for number in range(worker.thread_count):
         worker.thread = private_copy(worker.threads[number])
+        worker.thread.accesses = 0
         run_kernel(worker)
         worker.active_threads += worker.thread.accesses
-        if worker.failed:
-            shared_worker.failed = True
-            return
     shared_worker.active_threads = worker.active_threads
-    copy(shared_worker.slots, worker.slots, len(BUILD.roles) * _SLOT_BYTES)
+    first = worker.slots[FIRST_ALLOCATION_SLOT]
+    size = (len(BUILD.roles) - FIRST_ALLOCATION_SLOT) * _SLOT_BYTES
+    copy(shared_worker.slots[FIRST_ALLOCATION_SLOT], first, size)
 
 
 def check(worker: Worker, access: AccessRow, number: int, address: int, outside: bool) -> int:
     """The host address at which to make an access to the slot with this number."""
     slot, role, itemsize = worker.slots[number], BUILD.roles[number], BUILD.itemsizes[number]
-    offset = address - slot.base
-    whole_element = offset % access.size == 0 and (role <= CONSTANT or access.size == itemsize)
-    if seldom(
-        outside or not (within(offset, slot.size) and whole_element and _suits(access, role))
-    ):
-        return give_up(worker)
-    if role <= CONSTANT and seldom(offset + access.size > slot.size):
-        return give_up(worker)
+    if outside or not _suits(access, role, itemsize) or not _fits(access, slot, address):
+        give_up(worker)
     if role == ON_CHIP:
         # Elements are the same or apart unless arrays alias, so one cell can stand for each.
         for part in range(0, access.size if BUILD.aliases_on_chip else 1, itemsize):
-            if seldom(_clashes(worker, access.kind, slot, (offset + part) // itemsize)):
-                return give_up(worker)
+            if _clashes(worker, access.kind, slot, (address - slot.base + part) // itemsize):
+                give_up(worker)
     elif role != CONSTANT:
         worker.thread.accesses = 1
-        if role == IN_PLACE and seldom(_unpaired(worker, access.kind, slot, address)):
-            return give_up(worker)
+        if role == IN_PLACE and _unpaired(worker, access.kind, slot, address):
+            give_up(worker)
         if access.kind == READ:
             slot.loads += 1
-            slot.first_read = min(slot.first_read, offset)
-            slot.last_read = max(slot.last_read, offset)
-        elif seldom(worker.failed):
-            return worker.sink  # what it stores may come of a bad read
+            slot.last_read = max(slot.last_read, address)
+            if seldom(address < slot.first_read):
+                slot.first_read = address
         else:
             slot.stores += 1
-            slot.marks[offset // access.size] = 1
-    return slot.host + offset
+            slot.marks[address // access.size] = 1
+    return slot.host_bias + address
 
 
-def _suits(access: AccessRow, role: int) -> bool:
+def _suits(access: AccessRow, role: int, itemsize: int) -> bool:
     if role == ON_CHIP:
         return True
-    if access.kind == READ:
-        return role == CONSTANT or role == INPUT or role == IN_PLACE  # noqa: SIM109
-    return role == OUTPUT or role == IN_PLACE if access.kind == WRITE else role == ACCUMULATOR  # noqa: SIM109
+    if role == CONSTANT:
+        return access.kind == READ
+    if role == NO_ROLE or access.size != itemsize:
+        return False
+    if role == ACCUMULATOR:
+        return access.kind >= ATOMIC
+    return role != OUTPUT if access.kind == READ else access.kind == WRITE and role != INPUT
+
+
+def _fits(access: AccessRow, slot: Slot, address: int) -> bool:
+    if BUILD.trusts_shapes:
+        return True
+    offset = address - slot.base
+    return offset >= 0 and offset <= slot.size - access.size and address % access.size == 0
 
 
 def _unpaired(worker: Worker, kind: int, slot: Slot, address: int) -> bool:

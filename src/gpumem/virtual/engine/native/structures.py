@@ -123,9 +123,10 @@ class Slot(ctypes.Structure):
 
     base: int
     size: int
-    host: int
+    host_bias: int
+    """What to add to a device address to get the host's."""
     marks: bytearray
-    """1 for each element that has been stored to."""
+    """1 for each element that has been stored to. It is biased too: see `screen.check`."""
     loads: int
     stores: int
     first_read: int
@@ -221,7 +222,7 @@ class Worker(ctypes.Structure):
     chunk_stride: int
     running_count: int
     stop: list[int]
-    """One flag for all the cores of a launch."""
+    """One flag for all the cores of a launch. It is also how a screening fails."""
     # The scheduler's place
     block: int
     block_index: Triple
@@ -276,5 +277,4 @@ class Worker(ctypes.Structure):
     active_threads: int
     sleep_ns: int
     # The screen
-    failed: bool
     slots: Annotated[list[Slot], MOST_SLOTS]

@@ -110,8 +110,10 @@ class StatementLowering(Lowering):
                 element = arrays.load(self, array, position, self._sets_field())
                 return self.cast(Operand(element, array.type.dtype), resty)
             kinds = arrays.index_types(position.type)
-            picks_row = all(isinstance(kind, types.Integer) for kind in kinds)
-            if picks_row and len(self.func_ir._definitions[self.target]) == 1:
+            integers = [isinstance(kind, types.Integer) for kind in kinds]
+            # A row is picked without a look at its index, so it may lie outside its array.
+            self.program.shapes_hold &= not any(integers)
+            if all(integers) and len(self.func_ir._definitions[self.target]) == 1:
                 self.rows[self.target] = arrays.unchain(self, array, position)
         return super().lower_getitem(resty, expr, value, index, signature)
 

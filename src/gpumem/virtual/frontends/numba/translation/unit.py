@@ -52,7 +52,7 @@ class Unit:
 
     def __init__(self, scope: Scope, forms: tuple[Form, ...]) -> None:
         self.scope = scope
-        self.program = Program()
+        self.program = Program(shapes_hold=True)
         self.context = _context()
         self.module = self.context.create_module("kernel")
         self._parameters = Parameters(self.context, forms, scope.captured)

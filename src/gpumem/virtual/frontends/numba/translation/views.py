@@ -74,6 +74,7 @@ def _reshape(array: types.Type, *shape: types.Type) -> Plan:
 
     def emit(lowering: Lowering, array: Operand, *shape: Operand) -> ir.Value:
         builder = lowering.builder
+        lowering.program.shapes_hold = False
         window, address, old, _ = arrays.parts(lowering, array)
         new = [lowering.cast(each, types.intp) for part in shape for each in lowering.items(part)]
         size = functools.reduce(builder.mul, old, word(1))
