@@ -91,7 +91,7 @@ class Program:
     unaligned: bool = False
     """Those pieces may start at any byte, as the fields of a packed struct do."""
     shapes_hold: bool = False
-    """Each array in it lies within an argument or an on-chip array, so indices that fit are safe."""
+    """Each array in it lies within an argument or an on-chip array: indices that fit are safe."""
     stores_addresses: bool = False
     divides: bool = False
     """It has an integer division, which the timing model charges for."""

@@ -27,6 +27,8 @@ class Usage(NamedTuple):
     start: int
     end: int
     """The offsets between which the arguments lie."""
+    origin: int
+    """The offset of the first of them."""
     positions: tuple[int, ...]
 
 
@@ -54,7 +56,10 @@ def usages(task: Task) -> list[Usage] | None:
             or any(step % itemsize for step in (region.address, *steps))
         ):
             return None
-        found.append(Usage(region, role, itemsize, start, end - end % itemsize, tuple(views)))
+        origin = views[min(views)].address - region.address
+        found.append(
+            Usage(region, role, itemsize, start, end - end % itemsize, origin, tuple(views))
+        )
     return found
 
 

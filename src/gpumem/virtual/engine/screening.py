@@ -5,6 +5,7 @@ After anything doubtful, what was written is put back, since how far the cores g
 chance. Then the checker runs the launch, and says what was wrong, if anything was.
 """
 
+import itertools
 import os
 from typing import NamedTuple
 
@@ -13,13 +14,12 @@ import numpy as np
 from gpumem.trace.events import Argument
 from gpumem.virtual import capacity
 from gpumem.virtual.engine import linking, roles
-from gpumem.virtual.engine.contract import CONSTANT_BASE, LOCAL_BASE, SHARED_BASE
 from gpumem.virtual.engine.native import screen as native
 from gpumem.virtual.engine.native.build import Build
-from gpumem.virtual.engine.native.structures import Slot
+from gpumem.virtual.engine.native.structures import WORD, Slot
 from gpumem.virtual.engine.roles import Usage
 from gpumem.virtual.engine.task import Task
-from gpumem.virtual.engine.windows import NOTHING_YET, Opened, Windows
+from gpumem.virtual.engine.windows import Opened, Windows
 from gpumem.virtual.engine.workers import Core, run_together
 
 ALWAYS_SAVED_BYTES = 1 << 25
@@ -130,27 +130,30 @@ class _Screening:
         for slot, usage in enumerate(self._usages, native.FIRST_ALLOCATION_SLOT):
             for position in usage.positions:
                 slot_of[position] = slot
+        starts = [0, *itertools.accumulate(len(piece) // WORD for piece in task.pieces)]
         fixed = native.NO_ROLE, native.ON_CHIP, native.ON_CHIP, native.CONSTANT
         return linking.build_for(program, passes if turns else 0)._replace(
             screens=True,
             slot_of=tuple(slot_of),
             roles=(*fixed, *(usage.role for usage in self._usages)),
             itemsizes=(*[program.granule] * len(fixed), *(each.itemsize for each in self._usages)),
+            origins=(*[0] * len(fixed), *(starts[usage.positions[0]] for usage in self._usages)),
+            allocation_slots=range(len(fixed), len(fixed) + len(self._usages)),
             trusts_shapes=program.shapes_hold,
             aliases_on_chip=program.calls("dynamic_address"),
         )
 
     def _add_on_chip(self, core: Core) -> None:
         task, slots, keep = self._task, core.worker.slots, core.buffers.keep
-        for slot, base, size in (
-            (slots[native.SHARED_SLOT], SHARED_BASE, task.shared_bytes),
-            (slots[native.LOCAL_SLOT], LOCAL_BASE, task.local_bytes),
+        for slot, size in (
+            (slots[native.SHARED_SLOT], task.shared_bytes),
+            (slots[native.LOCAL_SLOT], task.local_bytes),
         ):
-            _place(core, slot, base, np.zeros(size, np.uint8))
+            slot.end, slot.host = size, keep(np.zeros(size, np.uint8))
             cells = np.zeros((2, size // task.program.granule + 1), np.int64)
             slot.writers, slot.readers = map(keep, cells)
         constants, slot = np.frombuffer(task.program.constants, "u1"), slots[native.CONSTANT_SLOT]
-        _place(core, slot, CONSTANT_BASE, constants)
+        slot.end, slot.host = constants.size, keep(constants)
 
     def _add_allocation(self, core: Core, slot: Slot, usage: Usage, is_first: bool) -> None:
         data, marks = _bytes(usage), self._marks[usage]
@@ -159,16 +162,13 @@ class _Screening:
         if own:
             data = np.zeros(data.size, np.uint8)
             self._partial_sums.append((usage, data))
-        _place(core, slot, usage.region.address + usage.start, data)
-        slot.first_read = NOTHING_YET
+        slot.start, slot.end = usage.start - usage.origin, usage.end - usage.origin
+        slot.host = core.buffers.keep(data) - slot.start
+        slot.first_read, slot.last_read = native.HIGHEST, native.LOWEST
         if usage.role != native.INPUT:
             if own or is_first:
                 marks.append(np.zeros(data.size // usage.itemsize, np.uint8))
-            slot.marks = core.buffers.keep(marks[-1]) - slot.base // usage.itemsize
-
-
-def _place(core: Core, slot: Slot, base: int, data: np.ndarray) -> None:
-    slot.base, slot.size, slot.host_bias = base, data.size, core.buffers.keep(data) - base
+            slot.marks = core.buffers.keep(marks[-1]) - slot.start // usage.itemsize
 
 
 class _Total:
@@ -182,7 +182,7 @@ class _Total:
         self._read = self._written = (0, 0)
         if self._loads:
             first, last = min(s.first_read for s in slots), max(s.last_read for s in slots)
-            self._read = first - usage.region.address, last + usage.itemsize - usage.region.address
+            self._read = usage.origin + first, usage.origin + last + usage.itemsize
         self._marks = np.empty(0, np.uint8)
         if self._stores:
             merged = marks[0] if len(marks) == 1 else np.bitwise_or.reduce(marks)

@@ -22,7 +22,8 @@ class Task:
     ) -> None:
         self.program, self.geometry, self.memory = program, geometry, memory
         self.arguments = arguments
-        self.packed = np.frombuffer(b"".join(map(_pack, arguments)), np.uint8)
+        self.pieces = list(map(_pack, arguments))
+        self.packed = np.frombuffer(b"".join(self.pieces), np.uint8)
         self.views: defaultdict[Region | None, dict[int, Argument]] = defaultdict(dict)
         """The arrays and pointers in each allocation, by position. None has those in none."""
         for position, argument in enumerate(arguments):

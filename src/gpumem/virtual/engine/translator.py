@@ -1,8 +1,9 @@
 """Translates the Python in `native/` into LLVM's language, so the engine needs no compiler.
 
-The subset has assignments, `if`, `while`, `for` over a `range`, calls, `min` and `max`. A value is
-a 64-bit integer, or an address whose annotation says what lies there. `//` and `%` take their
-operands as unsigned. An expression that uses no local variable is worked out here, by Python.
+The subset has assignments, `if`, `while`, `for` over a `range` or a constant, calls, `min` and
+`max`. A value is a 64-bit integer, or an address whose annotation says what lies there. `//` and
+`%` take their operands as unsigned. An expression with no local variable and no call is worked
+out here, by Python.
 """
 
 import ast
@@ -181,6 +182,9 @@ class _Body:
                     self._statements(otherwise)
             case ast.While(test, body, []):
                 self._loop(test, body)
+            case ast.For(target, items, body, []) if self._is_constant(items):
+                for item in self._evaluate(items):
+                    self._statements([ast.Assign([target], ast.Constant(item)), *body])
             case ast.For(target, ast.Call(ast.Name("range"), [*limits]), body, []):
                 limits = [ast.Constant(0), *limits] if len(limits) == 1 else limits
                 start, end, step, *_ = *limits, ast.Constant(1)

@@ -15,10 +15,13 @@ class Build(NamedTuple):
     tuned: bool = False
     """It is optimised, with the checks of an ordinary access inline."""
     screens: bool = False
-    # For the screen: each argument's slot, and each slot's role and size of element.
+    # For the screen: each argument's slot, and each slot's role, size of element, and the word
+    # of the packed arguments that is its origin.
     slot_of: tuple[int, ...] = ()
     roles: tuple[int, ...] = ()
     itemsizes: tuple[int, ...] = ()
+    origins: tuple[int, ...] = ()
+    allocation_slots: range = range(0)
     trusts_shapes: bool = False
     aliases_on_chip: bool = False
     """Shared arrays of different types may lie over one another."""

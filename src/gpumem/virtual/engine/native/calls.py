@@ -38,7 +38,7 @@ def lane(worker: Worker) -> int:
     return worker.thread.number % WARP
 
 
-def arguments(worker: Worker) -> int:
+def arguments(worker: Worker) -> list[int]:
     """The host address of the arguments, which never change during a launch."""
     return worker.arguments
 
@@ -67,7 +67,7 @@ def local_address(worker: Worker) -> int:
 
 def dynamic_address(worker: Worker) -> int:
     """Where dynamic shared memory starts."""
-    size = worker.slots[screen.SHARED_SLOT].size if BUILD.screens else worker.shared.size
+    size = worker.slots[screen.SHARED_SLOT].end if BUILD.screens else worker.shared.size
     return SHARED_BASE + size - worker.dynamic_bytes
 
 

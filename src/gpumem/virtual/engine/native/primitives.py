@@ -41,6 +41,20 @@ def load_word(address: int) -> int: ...
 def store_word(address: int, word: int) -> None: ...
 
 
+@_llvm(
+    "%at = getelementptr i64, ptr %words, i64 %index",
+    "%word = load i64, ptr %at, !invariant.load !{}",
+    "ret i64 %word",
+)
+def load_constant(words: list[int], index: int) -> int:
+    """Load a word that does not change during a launch."""
+
+
+@_llvm("%word = sdiv exact i64 %multiple, %divisor", "ret i64 %word")
+def divide_exactly(multiple: int, divisor: int) -> int:
+    """Signed, unlike `//`."""
+
+
 @_llvm("%word = load volatile i64, ptr %flag", "ret i64 %word")
 def is_set(flag: list[int]) -> bool:
     """Read a flag that another core may set."""

@@ -4,10 +4,16 @@ An allocation has one role for the whole launch, which keeps threads from seeing
 there. Roles and sizes are constants of the build, so few of these lines are left at any access.
 """
 
-from ctypes import sizeof
-
+from gpumem.virtual.engine.contract import CONSTANT_BASE, LOCAL_BASE, SHARED_BASE
 from gpumem.virtual.engine.native.build import BUILD
-from gpumem.virtual.engine.native.primitives import copy, leave, private_copy, run_kernel, seldom
+from gpumem.virtual.engine.native.primitives import (
+    divide_exactly,
+    leave,
+    load_constant,
+    private_copy,
+    run_kernel,
+    seldom,
+)
 from gpumem.virtual.engine.native.stamps import own_stamp
 from gpumem.virtual.engine.native.structures import ATOMIC, READ, WRITE, AccessRow, Slot, Worker
 
@@ -24,7 +30,8 @@ ACCUMULATOR = 6
 """Only atomics touch it."""
 
 NO_SLOT, SHARED_SLOT, LOCAL_SLOT, CONSTANT_SLOT, FIRST_ALLOCATION_SLOT = range(5)
-_SLOT_BYTES = sizeof(Slot)
+_BASES = (0, SHARED_BASE, LOCAL_BASE, CONSTANT_BASE)
+LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
 def give_up(worker: Worker) -> None:
@@ -34,28 +41,40 @@ def give_up(worker: Worker) -> None:
 
 
 def run_whole_block(shared_worker: Worker) -> None:
-    """In a build whose threads never wait, they are the passes of one loop."""
+    """In a build whose threads never wait, they are the passes of one loop.
+
+    The tallies all start from constants. So LLVM sees which of them move in step, as those of
+    `a[i]` and `b[i]` do, and keeps one register for the lot.
+    """
     worker = private_copy(shared_worker)
+    worker.active_threads = 0
+    for number in BUILD.allocation_slots:
+        slot = worker.slots[number]
+        slot.loads, slot.stores, slot.first_read, slot.last_read = 0, 0, HIGHEST, LOWEST
     for number in range(worker.thread_count):
         worker.thread = private_copy(worker.threads[number])
         worker.thread.accesses = 0
         run_kernel(worker)
         worker.active_threads += worker.thread.accesses
-    shared_worker.active_threads = worker.active_threads
-    first = worker.slots[FIRST_ALLOCATION_SLOT]
-    size = (len(BUILD.roles) - FIRST_ALLOCATION_SLOT) * _SLOT_BYTES
-    copy(shared_worker.slots[FIRST_ALLOCATION_SLOT], first, size)
+    shared_worker.active_threads += worker.active_threads
+    for number in BUILD.allocation_slots:
+        slot, total = worker.slots[number], shared_worker.slots[number]
+        total.loads, total.stores = total.loads + slot.loads, total.stores + slot.stores
+        total.first_read = min(total.first_read, slot.first_read)
+        total.last_read = max(total.last_read, slot.last_read)
+        total.pending, total.pending_thread = slot.pending, slot.pending_thread
 
 
 def check(worker: Worker, access: AccessRow, number: int, address: int, outside: bool) -> int:
     """The host address at which to make an access to the slot with this number."""
     slot, role, itemsize = worker.slots[number], BUILD.roles[number], BUILD.itemsizes[number]
-    if outside or not _suits(access, role, itemsize) or not _fits(access, slot, address):
+    offset = address - _origin(worker, number)
+    if outside or not _suits(access, role, itemsize) or not _fits(access, slot, offset):
         give_up(worker)
     if role == ON_CHIP:
         # Elements are the same or apart unless arrays alias, so one cell can stand for each.
         for part in range(0, access.size if BUILD.aliases_on_chip else 1, itemsize):
-            if _clashes(worker, access.kind, slot, (address - slot.base + part) // itemsize):
+            if _clashes(worker, access.kind, slot, (offset + part) // itemsize):
                 give_up(worker)
     elif role != CONSTANT:
         worker.thread.accesses = 1
@@ -63,13 +82,21 @@ def check(worker: Worker, access: AccessRow, number: int, address: int, outside:
             give_up(worker)
         if access.kind == READ:
             slot.loads += 1
-            slot.last_read = max(slot.last_read, address)
-            if seldom(address < slot.first_read):
-                slot.first_read = address
+            slot.last_read = max(slot.last_read, offset)
+            if seldom(offset < slot.first_read):
+                slot.first_read = offset
         else:
             slot.stores += 1
-            slot.marks[address // access.size] = 1
-    return slot.host_bias + address
+            slot.marks[divide_exactly(offset, itemsize)] = 1
+    return slot.host + offset
+
+
+def _origin(worker: Worker, number: int) -> int:
+    """The device address from which a slot's offsets count. For an allocation it is the very word
+    from which the kernel has its array, so that the address cancels out."""
+    if number < FIRST_ALLOCATION_SLOT:
+        return _BASES[number]
+    return load_constant(worker.arguments, BUILD.origins[number])
 
 
 def _suits(access: AccessRow, role: int, itemsize: int) -> bool:
@@ -84,11 +111,11 @@ def _suits(access: AccessRow, role: int, itemsize: int) -> bool:
     return role != OUTPUT if access.kind == READ else access.kind == WRITE and role != INPUT
 
 
-def _fits(access: AccessRow, slot: Slot, address: int) -> bool:
+def _fits(access: AccessRow, slot: Slot, offset: int) -> bool:
     if BUILD.trusts_shapes:
         return True
-    offset = address - slot.base
-    return offset >= 0 and offset <= slot.size - access.size and address % access.size == 0
+    within = offset >= slot.start and offset <= slot.end - access.size
+    return within and offset % access.size == 0
 
 
 def _unpaired(worker: Worker, kind: int, slot: Slot, address: int) -> bool:

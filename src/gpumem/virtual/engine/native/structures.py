@@ -119,14 +119,16 @@ class Window(ctypes.Structure):
 
 @structure
 class Slot(ctypes.Structure):
-    """What the screen keeps in the place of a window. Each core has its own."""
+    """What the screen keeps in the place of a window. Each core has its own.
 
-    base: int
-    size: int
-    host_bias: int
-    """What to add to a device address to get the host's."""
+    Offsets, and the two addresses, count from an origin, which is the first argument in the slot.
+    """
+
+    start: int
+    end: int
+    host: int
     marks: bytearray
-    """1 for each element that has been stored to. It is biased too: see `screen.check`."""
+    """1 for each element that has been stored to."""
     loads: int
     stores: int
     first_read: int
@@ -204,7 +206,7 @@ class Worker(ctypes.Structure):
     grid_size: Triple
     block_size: Triple
     thread_count: int
-    arguments: int
+    arguments: list[int]
     local_bytes: int
     dynamic_bytes: int
     has_locks: bool
