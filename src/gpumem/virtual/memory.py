@@ -28,6 +28,7 @@ SPAN = 1 << 39
 LAST_ADDRESS = 0x5000_0000_0000
 
 FREED_KEPT = 1024
+_STAGGER = 5 * 1024 + 512
 _ASK_HOST_EVERY = 32 << 20
 
 
@@ -73,7 +74,9 @@ class AddressSpace:
             if size <= LARGEST_SHARING:
                 return self._add(Allocation(self._share_page(size)))
             self._check_room(round_up(size, PAGE))
-            data = np.empty(size, np.uint8)
+            # Arrays that start alike in a page would fight for the same sets of the host's cache.
+            stagger = len(self._blocks) % 8 * _STAGGER
+            data = np.empty(stagger + size, np.uint8)[stagger:]
         except MemoryError:
             raise Failure(OUT_OF_MEMORY) from None
         self.used += round_up(size, PAGE)

@@ -25,7 +25,7 @@ from gpumem.virtual.engine.workers import Core, run_together
 ALWAYS_SAVED_BYTES = 1 << 25
 """Saving a larger output would slow every sound launch. It is left with whatever sound stores
 were made, which the checker makes again, and stray reads are kept from seeing it meanwhile."""
-PASSES_PER_TURN = 4
+PASSES_PER_TURN = 8
 """More would spread a turn's cost further, but a stride of 2**n puts each in the same cache set."""
 _MOST_SUMMED_BYTES = 1 << 24
 _CHUNKS_PER_CORE = 16

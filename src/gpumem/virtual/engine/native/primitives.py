@@ -55,6 +55,14 @@ def divide_exactly(multiple: int, divisor: int) -> int:
     """Signed, unlike `//`."""
 
 
+@_llvm(
+    "%at = inttoptr i64 %address to ptr",
+    "call void @llvm.prefetch.p0(ptr %at, i32 0, i32 3, i32 1)",
+)
+def prefetch(address: int) -> None:
+    """Start bringing an address into the cache. Any address is safe."""
+
+
 @_llvm("%word = load volatile i64, ptr %flag", "ret i64 %word")
 def is_set(flag: list[int]) -> bool:
     """Read a flag that another core may set."""

@@ -10,6 +10,7 @@ from gpumem.virtual.engine.native.primitives import (
     divide_exactly,
     leave,
     load_constant,
+    prefetch,
     private_copy,
     run_kernel,
     seldom,
@@ -31,6 +32,7 @@ ACCUMULATOR = 6
 
 NO_SLOT, SHARED_SLOT, LOCAL_SLOT, CONSTANT_SLOT, FIRST_ALLOCATION_SLOT = range(5)
 _BASES = (0, SHARED_BASE, LOCAL_BASE, CONSTANT_BASE)
+PREFETCH_BYTES = 256
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
 
@@ -78,6 +80,9 @@ def check(worker: Worker, access: AccessRow, number: int, address: int, outside:
                 give_up(worker)
     elif role != CONSTANT:
         worker.thread.accesses = 1
+        if BUILD.passes_per_turn > 1:
+            # The threads that follow will want this, and a processor cannot foresee so many streams.
+            prefetch(slot.host + offset + PREFETCH_BYTES)
         if role == IN_PLACE and _unpaired(worker, access.kind, slot, address):
             give_up(worker)
         if access.kind == READ:
