@@ -81,7 +81,7 @@ def check(worker: Worker, access: AccessRow, number: int, address: int, outside:
     elif role != CONSTANT:
         worker.thread.accesses = 1
         if BUILD.passes_per_turn > 1:
-            # The threads that follow will want this, and a processor cannot foresee so many streams.
+            # The next threads will want this, and a processor cannot foresee so many streams.
             prefetch(slot.host + offset + PREFETCH_BYTES)
         if role == IN_PLACE and _unpaired(worker, access.kind, slot, address):
             give_up(worker)
