@@ -214,7 +214,7 @@ def in_oclgrind(job):
         for array in problem.arrays:
             kind = "float" if array.dtype == np.float32 else "int"
             lines.append(f"<size={array.nbytes} {kind}> " + " ".join(map(str, array.flat)))
-        (folder / "job.sim").write_text("\n".join(lines), encoding="utf-8")
+        (folder / "job.sim").write_text("\n".join(lines) + "\n", encoding="utf-8")
         command = ["oclgrind-kernel", "--data-races", "--uninitialized", "job.sim"]
 
         def simulate():
