@@ -4,8 +4,7 @@ import ast
 from collections.abc import Collection
 
 from gpumem.course.names import names_in
-
-_DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+from gpumem.host.source import Definition
 
 
 def needed(statements: list[ast.stmt], roots: Collection[ast.stmt]) -> list[ast.stmt]:
@@ -28,7 +27,7 @@ def needed(statements: list[ast.stmt], roots: Collection[ast.stmt]) -> list[ast.
 def written(node: ast.AST) -> set[str]:
     """The variables that a top-level statement sets, or changes in place."""
     match node:
-        case _ if isinstance(node, _DEFINITIONS):
+        case _ if isinstance(node, Definition):
             return {node.name}
         case ast.Name(ctx=ast.Store() | ast.Del()):
             return {node.id}

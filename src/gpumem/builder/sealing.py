@@ -13,6 +13,7 @@ from gpumem.checks import catalogue
 from gpumem.checks.catalogue import Check
 from gpumem.course import location, manifest
 from gpumem.errors import UserError
+from gpumem.host.source import lines_of
 
 HEADER = "# The checks of {name}.ipynb. Keep this file beside it. Changing it changes no grade.\n"
 SECRET_ARGUMENTS = ("hidden", "expected", "wrong", "rules")
@@ -55,7 +56,7 @@ def _rewrite(path: Path, remover: ast.NodeTransformer, seal: bool) -> ast.Module
     sealed = [check for check in checks if seal and check.shape]
     statements, roots = [], []
     for node in remover.visit(ast.parse(path.read_bytes())).body:
-        declared = [check for check in checks if check.line in _lines(node)]
+        declared = [check for check in checks if check.line in lines_of(node)]
         secret = [check for check in declared if check in sealed]
         if secret and secret != declared:
             raise UserError(
@@ -70,11 +71,6 @@ def _rewrite(path: Path, remover: ast.NodeTransformer, seal: bool) -> ast.Module
         shape = "".join(f", {key}={value!r}" for key, value in (check.shape or {}).items())
         twins.append(f"sealed({check.name!r}, points={float(check.points)!r}{shape})")
     return ast.Module([*pruning.needed(statements, roots), *ast.parse("\n".join(twins)).body], [])
-
-
-def _lines(node: ast.stmt) -> range:
-    first = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
-    return range(first, (node.end_lineno or first) + 1)
 
 
 class _Docstrings(ast.NodeTransformer):

@@ -4,7 +4,6 @@ To Python each cell is a file with a meaningless name. A cell is called by the n
 JupyterLab shows beside it where that is sure, and otherwise by what it holds.
 """
 
-import ast
 import linecache
 import os
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from typing import TYPE_CHECKING
 from gpumem.host import source
 from gpumem.host.patches import Patches
 from gpumem.trace.site import Site
+from gpumem.units import shorten
 
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import ExecutionInfo, InteractiveShell
@@ -98,11 +98,11 @@ def place(site: Site, here: Site | None = None) -> str:
         latest = _notebook.by_cell[run.cell_id]
         cell = "this cell" if latest is _notebook.running else f"cell [{latest.count}]"
         if latest.text != run.text:
-            return f"{line} of an earlier version of {cell} (`{_shortened(site.text)}`)"
+            return f"{line} of an earlier version of {cell} (`{shorten(site.text, LONGEST_QUOTE)}`)"
         return f"{line} of {cell}" + (f" (in `{definition}`)" if definition else "")
     if definition:
         return f"{line} of the cell that defines `{definition}`"
-    return f"{line} of the cell that starts `{_shortened(_first_code(site.file))}`"
+    return f"{line} of the cell that starts `{shorten(_first_code(site.file), LONGEST_QUOTE)}`"
 
 
 def line_number(site: Site) -> int:
@@ -122,17 +122,11 @@ def _is_at_hand(site: Site, here: Site | None) -> bool:
 def _definition(site: Site) -> str:
     """The outermost function or class that a line is in."""
     for node in source.parsed(site.file).body:
-        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
-            first = min(part.lineno for part in (node, *node.decorator_list))
-            if first <= site.line <= (node.end_lineno or first):
-                return node.name
+        if isinstance(node, source.Definition) and site.line in source.lines_of(node):
+            return node.name
     return ""
 
 
 def _first_code(file: str) -> str:
     lines = (line.strip() for line in linecache.getlines(file))
     return next((line for line in lines if line and not line.startswith("#")), "")
-
-
-def _shortened(code: str) -> str:
-    return code if len(code) <= LONGEST_QUOTE else code[: LONGEST_QUOTE - 1] + "…"

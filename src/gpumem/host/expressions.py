@@ -6,12 +6,10 @@ The source is only read. None of the student's code runs.
 import ast
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from itertools import islice
 from types import FrameType, FunctionType
 
 from gpumem.host import site, source, variables
-
-UNKNOWN = object()
+from gpumem.host.variables import UNKNOWN
 
 
 @dataclass
@@ -43,29 +41,11 @@ class CallSource:
 
 def _read_call(frame: FrameType) -> CallSource:
     code = frame.f_code
-    _, line, _, column = next(islice(code.co_positions(), frame.f_lasti // 2, None))
-    tree = source.tree_of(code.co_filename, code)
-    for statement in _statements_at(tree, line or 0):
-        # A closing bracket belongs to one expression only, where several may start together.
-        for node in ast.walk(statement):
-            if not isinstance(node, ast.Call | ast.Subscript):
-                continue
-            if (node.end_lineno, node.end_col_offset) == (line, column):
-                return _with_targets(node, statement)
-    return CallSource(None)
+    found = source.call_at(source.tree_of(code.co_filename, code), code, frame.f_lasti)
+    return _with_targets(*found) if found else CallSource(None)
 
 
 call_in = site.by_instruction(_read_call, CallSource(None))
-
-
-def _statements_at(node: ast.AST, line: int) -> Iterator[ast.stmt]:
-    """The statements that span a line, innermost first."""
-    for child in ast.iter_child_nodes(node):
-        if isinstance(child, ast.ExceptHandler | ast.match_case):
-            yield from _statements_at(child, line)
-        elif isinstance(child, ast.stmt) and child.lineno <= line <= (child.end_lineno or 0):
-            yield from _statements_at(child, line)
-            yield child
 
 
 def _with_targets(call: ast.expr, statement: ast.stmt) -> CallSource:
@@ -137,19 +117,8 @@ def _value(node: ast.expr, scope: Mapping[str, object]) -> object:
         case ast.Name(id=name):
             return scope.get(name, UNKNOWN)
         case ast.Attribute(value=inner, attr=attribute):
-            owner = _value(inner, scope)
-            if isinstance(owner, tuple) and attribute in getattr(owner, "_fields", ()):
-                return getattr(owner, attribute)
-            return vars(owner).get(attribute, UNKNOWN) if type(owner).__dictoffset__ else UNKNOWN
+            return variables.attribute_of(_value(inner, scope), attribute)
         case ast.Subscript(value=inner, slice=index):
             key = index.value if isinstance(index, ast.Constant) else _value(index, scope)
-            return _member(_value(inner, scope), key)
-    return UNKNOWN
-
-
-def _member(container: object, key: object) -> object:
-    if type(container) is dict and isinstance(key, str | int):
-        return container.get(key, UNKNOWN)
-    if isinstance(container, list | tuple) and isinstance(key, int):
-        return container[key] if -len(container) <= key < len(container) else UNKNOWN
+            return variables.item_of(_value(inner, scope), key)
     return UNKNOWN

@@ -90,5 +90,10 @@ def by_instruction(read: Callable[[FrameType], T], no_frame: T) -> Callable[[Fra
 site_of = by_instruction(lambda frame: Site(frame.f_code.co_filename, frame.f_lineno or 0), NOWHERE)
 
 
+def start_of(code: CodeType) -> Site:
+    """Where a function is defined, if it is the student's."""
+    return Site(code.co_filename, code.co_firstlineno) if is_students(code.co_filename) else NOWHERE
+
+
 def here() -> Site:
     return site_of(student_frame())

@@ -11,6 +11,9 @@ import numpy as np
 LOWEST_ADDRESS = 1 << 32
 HIGHEST_ADDRESS = 1 << 57
 MEMBERS_SEEN = 8
+SCALARS = frozenset([int, float, bool, complex, *np.sctypeDict.values()]) - {np.void}
+UNKNOWN: Any = object()
+"""A value that cannot be told without running the student's code."""
 
 
 def of_frame(frame: FrameType) -> dict[str, Any]:
@@ -41,6 +44,22 @@ def members(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         else:
             items = value.items() if isinstance(value, dict) else enumerate(value)
             yield from ((f"{name}[{key!r}]", member) for key, member in items)
+
+
+def attribute_of(owner: object, name: str) -> Any:
+    """One that is stored. No property or `__getattr__` of the student's runs."""
+    if issubclass(type(owner), tuple) and name in getattr(type(owner), "_fields", ()):
+        return getattr(owner, name)
+    return vars(owner).get(name, UNKNOWN) if type(owner).__dictoffset__ else UNKNOWN
+
+
+def item_of(container: Any, key: object) -> Any:
+    """Of a plain dict, a list or a tuple."""
+    if type(container) is dict and isinstance(key, str | int):
+        return container.get(key, UNKNOWN)
+    if issubclass(type(container), list | tuple) and isinstance(key, int):
+        return container[key] if -len(container) <= key < len(container) else UNKNOWN
+    return UNKNOWN
 
 
 def addresses(namespace: Mapping[str, Any]) -> dict[str, int]:

@@ -4,9 +4,10 @@ from gpumem.host.cells import place
 from gpumem.pictures import palette
 from gpumem.pictures.picture import Picture, nothing_to_draw, steps
 from gpumem.pictures.scenes import Box, Key, Scene, scenes
-from gpumem.pictures.svg import HATCH, Point, Svg, shorten
+from gpumem.pictures.svg import HATCH, Point, Svg
 from gpumem.trace.events import SUCCESS, Launch
 from gpumem.trace.log import Trace
+from gpumem.units import shorten
 
 MOST_ROWS = 7
 MOST_POINTERS = 6

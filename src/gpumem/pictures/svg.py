@@ -7,6 +7,7 @@ import math
 from html import escape
 
 from gpumem.pictures import palette
+from gpumem.units import shorten
 
 Point = tuple[float, float]
 WIDTH = 880
@@ -75,10 +76,6 @@ class Svg:
             for name, value in attributes.items()
         )
         self._shapes.append(f"<{tag} {listed}>{content}</{tag}>")
-
-
-def shorten(words: str, most: int) -> str:
-    return words if len(words) <= most else words[: most - 1] + "…"
 
 
 def _listed(points: list[Point]) -> str:

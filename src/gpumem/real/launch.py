@@ -19,14 +19,13 @@ from numba.cuda.dispatcher import CUDADispatcher, _LaunchConfiguration
 
 from gpumem.host import site
 from gpumem.host.patches import Patches, with_plain_imports
+from gpumem.host.variables import SCALARS
 from gpumem.real.driver import DriverCall, RecordedDriver
 from gpumem.record.calls import stream_handle
 from gpumem.trace.events import Allocate, Argument, Free, Launch
 from gpumem.trace.outcome import Outcome
-from gpumem.trace.site import NOWHERE, Site
 
 KEYS_KEPT = 128
-SCALARS = frozenset([int, float, bool, complex, *np.sctypeDict.values()]) - {np.void}
 
 _plain_configure = CUDADispatcher.__getitem__
 _type_name = functools.cache(str)
@@ -214,11 +213,10 @@ def _describe(
     function = configuration.dispatcher.py_func
     code = function.__code__
     named = zip(code.co_varnames[: code.co_argcount], args, strict=False)
-    is_own = site.is_students(code.co_filename)
     return {
         "call": "launch",
         "kernel": function.__name__,
-        "defined": Site(code.co_filename, code.co_firstlineno) if is_own else NOWHERE,
+        "defined": site.start_of(code),
         "grid": _dim3(configuration.griddim),
         "block": _dim3(configuration.blockdim),
         "shared_bytes": configuration.sharedmem,

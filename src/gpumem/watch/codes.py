@@ -3,11 +3,10 @@
 import ast
 import dis
 from functools import lru_cache
-from itertools import islice
 from types import CodeType
 
 from gpumem.host import site
-from gpumem.host.source import tree_of
+from gpumem.host.source import call_at, tree_of
 from gpumem.trace.events import Event
 from gpumem.trace.observed import IgnoredCode
 
@@ -29,17 +28,10 @@ def ignored_code(failed: Event) -> IgnoredCode | None:
 def _dead_end(filename: str, code: CodeType, offset: int, function: str) -> str | None:
     """The unread variable that takes the code, "" if nothing takes it, None if it may be read."""
     tree = tree_of(filename, code)
-    parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
-    position = next(islice(code.co_positions(), offset // 2, None))
-    for call in parents:
-        if (
-            isinstance(call, ast.Call)
-            and (call.end_lineno, call.end_col_offset) == (position[1], position[3])
-            and ast.unparse(call.func).rpartition(".")[2] == function
-        ):
-            break
-    else:
+    call, _ = call_at(tree, code, offset) or (None, None)
+    if not isinstance(call, ast.Call) or ast.unparse(call.func).rpartition(".")[2] != function:
         return None
+    parents = {child: node for node in ast.walk(tree) for child in ast.iter_child_nodes(node)}
     match parents[call]:
         case ast.Expr():
             # A notebook displays the value of a cell's last line instead of popping it.

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpumem.host.variables import UNKNOWN, attribute_of, item_of
 from gpumem.watch.compiled import compiled_definition, is_compiled_ufunc
 
-UNKNOWN: Any = object()
 DEEPEST_CALL = 4
 """Compiled functions are read this many calls deep."""
 
@@ -224,10 +224,7 @@ class Uses:
                 return part
             self._touch(part)
         elif type(base) in (list, tuple, dict) and type(index) in (int, str):
-            try:
-                return _known(ast.unparse(node), base[index])
-            except (LookupError, TypeError):
-                pass
+            return _known(ast.unparse(node), item_of(base, index))
         return UNKNOWN
 
     def _call(self, node: ast.Call) -> Any:
@@ -296,11 +293,7 @@ def _attribute(base: Any, node: ast.Attribute) -> Any:
         if node.attr in LAYOUT:
             return _layout(base, node.attr)
         return base._replace(array=base.array.T) if node.attr == "T" else UNKNOWN
-    if base is UNKNOWN:
-        return UNKNOWN
-    if node.attr in getattr(type(base), "_fields", ()):
-        return _known(ast.unparse(node), getattr(base, node.attr))
-    return _known(ast.unparse(node), getattr(base, "__dict__", {}).get(node.attr, UNKNOWN))
+    return _known(ast.unparse(node), attribute_of(base, node.attr))
 
 
 def _layout(view: View, name: str) -> Any:

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpumem.host.variables import SCALARS
 from gpumem.virtual.device import current
 from gpumem.virtual.frontends.numba.binding import member_names
 from gpumem.virtual.frontends.numba.values import ArrayArgument, RecordArgument
@@ -11,8 +12,6 @@ from gpumem.virtual.left_out import other_members
 from gpumem.virtual.numba_cuda.cudadrv import devicearray, driver, layout
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceRecord
 from gpumem.virtual.strangers import refuse_stranger
-
-_SCALARS = frozenset([int, float, bool, complex, *np.sctypeDict.values()]) - {np.void}
 
 
 class ArgHint:
@@ -38,7 +37,7 @@ class InOut(ArgHint):
 
 def outline(value: Any) -> Any:
     """An argument as the compiler sees it. Nothing is copied, and no address is filled in."""
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         return value
     if isinstance(value, ArgHint):
         return outline(value.value)
@@ -61,7 +60,7 @@ class Passing:
         self._copies: list[tuple[np.ndarray | None, Any]] = []
 
     def to_device(self, name: str, value: Any) -> Any:
-        if type(value) in _SCALARS:
+        if type(value) in SCALARS:
             return value
         hint = value if isinstance(value, ArgHint) else InOut(value)
         value = hint.value

@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 from gpumem.host import site
 from gpumem.trace.events import Launch
 from gpumem.trace.kernel import Dim3
-from gpumem.trace.site import NOWHERE, Site
 from gpumem.virtual.device import Device, current
 from gpumem.virtual.engine.contract import Binding, Geometry
 from gpumem.virtual.frontends.numba.binding import bind
@@ -37,9 +36,7 @@ class CUDADispatcher(Jitted):
         super().__init__(py_func, signatures, bool(options.get("debug")))
         functools.update_wrapper(self, py_func, updated=())
         self.targetoptions = options
-        code = py_func.__code__
-        own = site.is_students(code.co_filename)
-        self.defined = Site(code.co_filename, code.co_firstlineno) if own else NOWHERE
+        self.defined = site.start_of(py_func.__code__)
         bounds = options.get("launch_bounds")
         self.most_threads = bounds[0] if isinstance(bounds, tuple) else bounds
         # Numba's cache too: once [4, 256] has been used, the equal [4.0, 256] passes.
