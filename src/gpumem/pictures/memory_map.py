@@ -7,6 +7,7 @@ from gpumem.pictures.scenes import Box, Key, Scene, scenes
 from gpumem.pictures.svg import HATCH, Point, Svg
 from gpumem.trace.events import SUCCESS, Launch
 from gpumem.trace.log import Trace
+from gpumem.trace.spans import Spans
 from gpumem.units import shorten
 
 MOST_ROWS = 7
@@ -139,12 +140,9 @@ class _Map:
         self.svg.arrow(route, colour if self.scene.event.error == SUCCESS else palette.MISTAKE, 5)
 
 
-def _in_pixels(box: Box, width: int) -> list[tuple[int, int]]:
-    merged: list[tuple[int, int]] = []
+def _in_pixels(box: Box, width: int) -> Spans:
+    pixels = Spans()
     for low, high in box.written:
         start = min(width - 1, width * low // box.size)
-        stop = max(start + 1, min(width, width * high // box.size))
-        if merged and start <= merged[-1][1]:
-            start = merged.pop()[0]
-        merged.append((start, stop))
-    return merged
+        pixels.add(start, max(start + 1, min(width, width * high // box.size)))
+    return pixels

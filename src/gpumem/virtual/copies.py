@@ -2,7 +2,6 @@
 
 import zlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -56,7 +55,7 @@ class End:
 
 
 def locate(
-    device: Device, address: int, width: int, rows: int = 1, pitch: int = 0, given: Any = None
+    device: Device, address: int, width: int, rows: int = 1, pitch: int = 0, given: object = None
 ) -> End:
     """`given` is the argument that `address` came from, which may be the buffer itself."""
     end = End(device.memory.find(address), 0, pitch if rows > 1 else width, width, rows)

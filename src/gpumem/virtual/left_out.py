@@ -64,7 +64,7 @@ class LeftOut(type):
     It is a class, since it stands for enumerations and structs as well as functions.
     """
 
-    def __new__(cls, name: str, bases: tuple[type, ...] = (), *body: Any) -> "LeftOut":
+    def __new__(cls, name: str, bases: tuple[type, ...] = (), *body: object) -> "LeftOut":
         for base in bases:
             if isinstance(base, LeftOut):
                 refuse(base.__name__)
@@ -73,10 +73,10 @@ class LeftOut(type):
     def __init__(cls, name: str) -> None:
         super().__init__(name, (), {})
 
-    def __call__(cls, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(cls, *args: object, **kwargs: object) -> NoReturn:
         refuse(cls.__name__)
 
-    def __getitem__(cls, item: Any) -> NoReturn:
+    def __getitem__(cls, item: object) -> NoReturn:
         refuse(cls.__name__)
 
     def __getattr__(cls, member: str) -> NoReturn:

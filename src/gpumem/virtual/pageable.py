@@ -26,10 +26,10 @@ _BUFFERS = (
 )
 _LOWEST, _HIGHEST = 1 << 16, 1 << 57
 
-_found: deque[weakref.ref[Any]] = deque(maxlen=64)
+_found: deque[weakref.ref[object]] = deque(maxlen=64)
 
 
-def bytes_from(address: int, given: Any = None) -> np.ndarray | None:
+def bytes_from(address: int, given: object = None) -> np.ndarray | None:
     """The bytes from `address` to the end of their buffer, or None if no live object has them.
 
     `given` is the argument that the address came from. The result keeps its buffer alive, and
@@ -54,7 +54,7 @@ def bytes_from(address: int, given: Any = None) -> np.ndarray | None:
     return None
 
 
-def pin(memory: AddressSpace, address: int, size: int, given: Any, flags: int = 0) -> Allocation:
+def pin(memory: AddressSpace, address: int, size: int, given: object, flags: int = 0) -> Allocation:
     """Register a buffer, which stays alive until it is unregistered."""
     if size and (block := memory.overlapping(address, size)):
         twice = block.region.space == "registered"
@@ -65,7 +65,7 @@ def pin(memory: AddressSpace, address: int, size: int, given: Any, flags: int = 
     return memory.register(data[:size], flags)
 
 
-def _candidates() -> Iterator[Any]:
+def _candidates() -> Iterator[object]:
     """Objects that may be buffers, the likeliest first.
 
     The heap is the last resort, as for `ctypes.addressof` of a buffer deep in some object. Python

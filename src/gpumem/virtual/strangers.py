@@ -1,6 +1,6 @@
 """Refuses a stream, an event or memory of another GPU in this process, and says why."""
 
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from gpumem.errors import UserError
 
@@ -13,7 +13,7 @@ def refuse_stranger(what: str) -> NoReturn:
     )
 
 
-def refuse_from_card(value: Any, what: str) -> None:
+def refuse_from_card(value: object, what: str) -> None:
     """Where the notebook uses a card, its objects are instances of NVIDIA's own classes."""
     if type(value).__module__.startswith(("numba.cuda.", "cuda.bindings.")):
         refuse_stranger(what)

@@ -3,11 +3,13 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpumem.virtual.left_out import other_members
 from gpumem.virtual.numba_cuda.cudadrv import devicearray, driver, layout
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceNDArray
-from gpumem.virtual.numba_cuda.cudadrv.driver import Event, Stream
+from gpumem.virtual.numba_cuda.cudadrv.driver import Event, Stream, StreamLike
+from gpumem.virtual.numba_cuda.cudadrv.layout import Sizes
 from gpumem.virtual.streams import DEFAULT, LEGACY, PER_THREAD
 
 __all__ = [
@@ -27,7 +29,9 @@ __all__ = [
 ]
 
 
-def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> Any:
+def to_device(
+    obj: Any, stream: StreamLike = 0, copy: bool = True, to: DeviceNDArray | None = None
+) -> Any:
     """Allocate device memory for a host array, or use `to`, and copy the array into it."""
     if to is not None:
         if copy and obj.size:
@@ -38,19 +42,25 @@ def to_device(obj: Any, stream: Any = 0, copy: bool = True, to: Any = None) -> A
 
 
 def device_array(
-    shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C", stream: Any = 0
+    shape: Sizes,
+    dtype: DTypeLike = np.float64,
+    strides: Sizes | None = None,
+    order: str = "C",
+    stream: StreamLike = 0,
 ) -> DeviceNDArray:
     """An array in device memory, not cleared."""
     wanted = layout.requested(shape, strides, dtype, order)
     return devicearray.new_array("device_array", wanted, stream)
 
 
-def device_array_like(ary: Any, stream: Any = 0) -> DeviceNDArray:
+def device_array_like(ary: Any, stream: StreamLike = 0) -> DeviceNDArray:
     """An array in device memory with the shape and dtype of `ary`. Nothing is copied."""
     return devicearray.new_array("device_array_like", layout.like(ary), stream)
 
 
-def from_cuda_array_interface(desc: Any, owner: Any = None, sync: bool = True) -> DeviceNDArray:
+def from_cuda_array_interface(
+    desc: dict[str, Any], owner: object = None, sync: bool = True
+) -> DeviceNDArray:
     """A view of the memory that `desc` describes. It keeps only `owner` alive."""
     return devicearray.from_interface(desc, owner, sync)
 
@@ -62,7 +72,7 @@ def as_cuda_array(obj: Any, sync: bool = True) -> DeviceNDArray:
     return devicearray.from_interface(obj.__cuda_array_interface__, obj, sync)
 
 
-def is_cuda_array(obj: Any) -> bool:
+def is_cuda_array(obj: object) -> bool:
     return hasattr(obj, "__cuda_array_interface__")
 
 

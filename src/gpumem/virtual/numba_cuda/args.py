@@ -10,7 +10,8 @@ from gpumem.virtual.frontends.numba.binding import member_names
 from gpumem.virtual.frontends.numba.values import ArrayArgument, RecordArgument
 from gpumem.virtual.left_out import other_members
 from gpumem.virtual.numba_cuda.cudadrv import devicearray, driver, layout
-from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceRecord
+from gpumem.virtual.numba_cuda.cudadrv.devicearray import DeviceNDArrayBase, DeviceRecord
+from gpumem.virtual.numba_cuda.cudadrv.driver import StreamLike
 from gpumem.virtual.strangers import refuse_stranger
 
 
@@ -19,7 +20,7 @@ class ArgHint:
 
     copied_in = copied_out = True
 
-    def __init__(self, value: Any) -> None:
+    def __init__(self, value: object) -> None:
         self.value = value
 
 
@@ -35,7 +36,7 @@ class InOut(ArgHint):
     pass
 
 
-def outline(value: Any) -> Any:
+def outline(value: object) -> object:
     """An argument as the compiler sees it. Nothing is copied, and no address is filled in."""
     if type(value) in SCALARS:
         return value
@@ -45,7 +46,7 @@ def outline(value: Any) -> Any:
         return _rebuilt(value, [outline(member) for member in value])
     if isinstance(value, np.void | DeviceRecord):
         return RecordArgument(0, value.dtype)
-    if isinstance(value, np.ndarray | devicearray.DeviceNDArrayBase):
+    if isinstance(value, np.ndarray | DeviceNDArrayBase):
         return ArrayArgument(0, *layout.of(value))
     if (interface := getattr(value, "__cuda_array_interface__", None)) is not None:
         return outline(devicearray.from_interface(interface, sync=False))
@@ -55,11 +56,11 @@ def outline(value: Any) -> Any:
 class Passing:
     """The arguments of one launch, with hidden copies made of those in host memory."""
 
-    def __init__(self, stream: Any) -> None:
+    def __init__(self, stream: StreamLike) -> None:
         self.stream = stream
-        self._copies: list[tuple[np.ndarray | None, Any]] = []
+        self._copies: list[tuple[np.ndarray | None, DeviceNDArrayBase]] = []
 
-    def to_device(self, name: str, value: Any) -> Any:
+    def to_device(self, name: str, value: object) -> object:
         if type(value) in SCALARS:
             return value
         hint = value if isinstance(value, ArgHint) else InOut(value)
@@ -87,7 +88,7 @@ class Passing:
     def release(self) -> None:
         self._copies.clear()
 
-    def _hidden_copy(self, value: np.ndarray | np.void, hint: ArgHint) -> Any:
+    def _hidden_copy(self, value: np.ndarray | np.void, hint: ArgHint) -> DeviceNDArrayBase:
         if isinstance(value, devicearray.HostNDArray):
             raise TypeError(
                 f"A kernel cannot take a slice or copy of a {type(value).__name__}. "
@@ -106,7 +107,7 @@ class Passing:
         return array
 
 
-def _rebuilt(original: tuple[Any, ...], members: list[Any]) -> tuple[Any, ...]:
+def _rebuilt(original: tuple[object, ...], members: list[Any]) -> tuple[object, ...]:
     return type(original)(*members) if hasattr(original, "_fields") else tuple(members)
 
 

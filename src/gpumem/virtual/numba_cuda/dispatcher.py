@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from gpumem.host import site
 from gpumem.trace.events import Launch
 from gpumem.trace.kernel import Dim3
-from gpumem.virtual.device import Device, current
+from gpumem.virtual.device import current
 from gpumem.virtual.engine.contract import Binding, Geometry
 from gpumem.virtual.frontends.numba.binding import bind
 from gpumem.virtual.frontends.numba.compiler import Kernel, compile_declared, compile_kernel
@@ -17,6 +17,7 @@ from gpumem.virtual.frontends.numba.values import Jitted
 from gpumem.virtual.left_out import other_attribute, other_members
 from gpumem.virtual.numba_cuda.args import Passing, outline
 from gpumem.virtual.numba_cuda.cudadrv import driver
+from gpumem.virtual.numba_cuda.cudadrv.driver import StreamLike
 from gpumem.virtual.numba_cuda.cudadrv.error import launch_error
 from gpumem.virtual.runtime.calls import signed, unsigned
 from gpumem.virtual.status import Failure
@@ -31,7 +32,7 @@ class CUDADispatcher(Jitted):
     __name__: str
 
     def __init__(
-        self, py_func: Callable[..., Any], signatures: Sequence[Any], options: dict[str, Any]
+        self, py_func: Callable[..., Any], signatures: Sequence[object], options: dict[str, Any]
     ) -> None:
         super().__init__(py_func, signatures, bool(options.get("debug")))
         functools.update_wrapper(self, py_func, updated=())
@@ -44,12 +45,12 @@ class CUDADispatcher(Jitted):
         if signatures and not options["device"]:
             compile_declared(self)
 
-    def __getitem__(self, configuration: Any) -> "Configuration":
+    def __getitem__(self, configuration: tuple[object, ...]) -> "Configuration":
         if len(configuration) not in (2, 3, 4):
             raise ValueError("must specify at least the griddim and blockdim")
         return self.configure(*configuration)
 
-    def __call__(self, *args: Any, **kwargs: Any) -> NoReturn:
+    def __call__(self, *args: object, **kwargs: object) -> NoReturn:
         raise ValueError(NO_CONFIGURATION)
 
     __getattr__ = other_attribute
@@ -66,7 +67,7 @@ class CUDADispatcher(Jitted):
         return [tuple(map(type_of, each)) for each in forms]
 
     def forall(
-        self, ntasks: int, tpb: int = 0, stream: Any = 0, sharedmem: int = 0
+        self, ntasks: int, tpb: int = 0, stream: StreamLike = 0, sharedmem: int = 0
     ) -> Callable[..., None]:
         """A launch with at least `ntasks` threads."""
         if ntasks < 0:
@@ -74,24 +75,24 @@ class CUDADispatcher(Jitted):
         most = current().card.properties["maxThreadsPerBlock"]
         threads = tpb or min(most, self.most_threads or most)
 
-        def launch(*args: Any) -> None:
+        def launch(*args: object) -> None:
             if ntasks:
                 self[(ntasks + threads - 1) // threads, threads, stream, sharedmem](*args)
 
         return launch
 
-    def specialize(self, *args: Any) -> "CUDADispatcher":
+    def specialize(self, *args: object) -> "CUDADispatcher":
         """Compile for these arguments now."""
         self.compile_for(args)
         return self
 
-    def compile_for(self, args: tuple[Any, ...]) -> Kernel:
+    def compile_for(self, args: tuple[object, ...]) -> Kernel:
         if self.targetoptions["device"]:
             raise RuntimeError("Cannot compile a device function as a kernel")
         return compile_kernel(self, tuple(map(outline, args)))
 
     def _configure(
-        self, griddim: Any, blockdim: Any, stream: Any = 0, sharedmem: Any = 0
+        self, griddim: object, blockdim: object, stream: StreamLike = 0, sharedmem: int = 0
     ) -> "Configuration":
         if griddim is None or blockdim is None:
             raise ValueError(NO_CONFIGURATION)
@@ -106,13 +107,18 @@ class CUDADispatcher(Jitted):
 
 class Configuration:
     def __init__(
-        self, dispatcher: CUDADispatcher, grid: Dim3, block: Dim3, stream: Any, sharedmem: int
+        self,
+        dispatcher: CUDADispatcher,
+        grid: Dim3,
+        block: Dim3,
+        stream: StreamLike,
+        sharedmem: int,
     ) -> None:
         self.dispatcher = dispatcher
         self.griddim, self.blockdim = grid, block
         self.stream, self.sharedmem = stream, sharedmem
 
-    def __call__(self, *args: Any) -> None:
+    def __call__(self, *args: object) -> None:
         kernel, device = self.dispatcher.compile_for(args), current()
         try:
             self._check_numbers()
@@ -121,34 +127,23 @@ class Configuration:
             raise
         geometry = Geometry(self.griddim, self.blockdim, signed(self.sharedmem))
         passing = Passing(self.stream)
-        with device.lock:
-            device.collect()
-            try:
-                event = self._launch(device, kernel, geometry, passing, args)
-                if self.dispatcher.debug:
-                    _raise_from_kernel(self.stream, event)
-                passing.copy_back()
-            finally:
-                passing.release()
-                device.collect()
 
-    def _launch(
-        self,
-        device: Device,
-        kernel: Kernel,
-        geometry: Geometry,
-        passing: Passing,
-        args: tuple[Any, ...],
-    ) -> Launch:
         def bind_on_device() -> Binding:
             return bind(kernel, tuple(map(passing.to_device, kernel.parameters, args)))
 
-        try:
-            return device.launch(
-                kernel.program, geometry, driver.handle_of(self.stream), bind_on_device
-            )
-        except Failure as failure:
-            raise launch_error(failure.error, failure.cause) from None
+        with device.lock:
+            device.collect()
+            try:
+                handle = driver.handle_of(self.stream)
+                event = device.launch(kernel.program, geometry, handle, bind_on_device)
+                if self.dispatcher.debug:
+                    _raise_from_kernel(handle, event)
+                passing.copy_back()
+            except Failure as failure:
+                raise launch_error(failure.error, failure.cause) from None
+            finally:
+                passing.release()
+                device.collect()
 
     def _check_numbers(self) -> None:
         for name, sizes in (("grid", self.griddim), ("block", self.blockdim)):
@@ -162,16 +157,16 @@ class Configuration:
             unsigned(max(sizes))
 
 
-def _raise_from_kernel(stream: Any, launch: Launch) -> None:
+def _raise_from_kernel(handle: int, launch: Launch) -> None:
     """With debug=True, Numba waits for the kernel in order to read its error code."""
-    driver.Stream(driver.handle_of(stream)).synchronize()
+    driver.Stream(handle).synchronize()
     report = launch.report
     if report and report.raised:
         # A copy, so that the trace does not keep the traceback's frames and their arrays.
         raise copy.copy(report.raised)
 
 
-def _dim3(dim: Any, name: str) -> Any:
+def _dim3(dim: object, name: str) -> Any:
     sizes = list(dim) if isinstance(dim, tuple | list) else [dim]
     if len(sizes) > 3:
         raise ValueError(f"{name} must be a sequence of 1, 2 or 3 integers, got {sizes!r}")

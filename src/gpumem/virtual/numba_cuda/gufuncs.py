@@ -12,10 +12,11 @@ from gpumem.virtual.frontends.numba.forms import ArrayForm, Form
 from gpumem.virtual.frontends.numba.translation.signatures import axes_of, parts_of
 from gpumem.virtual.numba_cuda.assignment import with_axes
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import as_device_array
+from gpumem.virtual.numba_cuda.cudadrv.driver import StreamLike
+from gpumem.virtual.numba_cuda.cudadrv.layout import Shape
 from gpumem.virtual.numba_cuda.dispatcher import CUDADispatcher
 from gpumem.virtual.numba_cuda.ufuncs import THREADS, kernel_for_each
 
-Shape = tuple[int, ...]
 Dtypes = tuple[np.dtype, ...]
 
 
@@ -24,7 +25,7 @@ class _Version(NamedTuple):
     kernel: CUDADispatcher
 
 
-def guvectorize(*args: Any, **options: Any) -> Callable[[Callable[..., None]], "GUFunc"]:
+def guvectorize(*args: Any, **options: object) -> Callable[[Callable[..., None]], "GUFunc"]:
     """Takes a list of type signatures, and a layout such as "(n)->()"."""
     if len(args) != 2:
         raise TypeError('guvectorize(target="cuda") needs a list of signatures, and a layout.')
@@ -44,7 +45,7 @@ class GUFunc:
     """
 
     def __init__(
-        self, function: Callable[..., None], signatures: Sequence[Any], layout: str
+        self, function: Callable[..., None], signatures: Sequence[object], layout: str
     ) -> None:
         self.__name__ = function.__name__
         self._input_axes, self._output_axes = axes_of(layout)
@@ -52,7 +53,7 @@ class GUFunc:
         for signature in signatures:
             self._add(function, signature)
 
-    def __call__(self, *args: Any, out: Any = None, stream: Any = 0) -> Any:
+    def __call__(self, *args: Any, out: Any = None, stream: StreamLike = 0) -> Any:
         inputs, given = self._split(args, out)
         to_host = not any(map(cuda.is_cuda_array, [*inputs, *given]))
         loop, sizes = self._measure(inputs)
@@ -78,7 +79,7 @@ class GUFunc:
             results = [result.copy_to_host(array, stream) for result, array in pairs]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def _add(self, function: Callable[..., None], signature: Any) -> None:
+    def _add(self, function: Callable[..., None], signature: object) -> None:
         kinds, result = parts_of(signature)
         if result is not None:
             raise TypeError(f"guvectorized functions cannot return values, as {signature} does.")
@@ -151,7 +152,7 @@ def _part_for_thread(name: str, kind: Form, core_axes: int) -> str:
     return f"{name}[_i : _i + 1]" if is_array else f"{name}[_i]"
 
 
-def _rows(array: Any, dtype: np.dtype, core_axes: int, count: int, stream: Any) -> Any:
+def _rows(array: Any, dtype: np.dtype, core_axes: int, count: int, stream: StreamLike) -> Any:
     """An input on the device, with one axis of `count` in front of its core."""
     shape = (count, *array.shape[array.ndim - core_axes :])
     if not cuda.is_cuda_array(array):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
+from numpy.typing import DTypeLike
 
 from gpumem.trace.events import Allocate, Free, Space, Wait
 from gpumem.virtual import pageable
@@ -17,8 +18,8 @@ from gpumem.virtual.numba_cuda.cudadrv.devicearray import (
     ManagedNDArray,
     MappedNDArray,
 )
-from gpumem.virtual.numba_cuda.cudadrv.driver import MemoryPointer
-from gpumem.virtual.numba_cuda.cudadrv.layout import Layout
+from gpumem.virtual.numba_cuda.cudadrv.driver import MemoryPointer, StreamLike
+from gpumem.virtual.numba_cuda.cudadrv.layout import Layout, Sizes
 
 __all__ = [
     "managed_array",
@@ -32,22 +33,22 @@ __all__ = [
 
 
 def pinned_array(
-    shape: Any, dtype: Any = np.float64, strides: Any = None, order: str = "C"
+    shape: Sizes, dtype: DTypeLike = np.float64, strides: Sizes | None = None, order: str = "C"
 ) -> np.ndarray:
     """A NumPy array in pinned memory, not cleared."""
     return _new("pinned_array", layout.requested(shape, strides, dtype, order), "pinned")
 
 
-def pinned_array_like(ary: Any) -> np.ndarray:
+def pinned_array_like(ary: np.ndarray | DeviceNDArray) -> np.ndarray:
     return _new("pinned_array_like", layout.like(ary), "pinned")
 
 
 def mapped_array(
-    shape: Any,
-    dtype: Any = np.float64,
-    strides: Any = None,
+    shape: Sizes,
+    dtype: DTypeLike = np.float64,
+    strides: Sizes | None = None,
     order: str = "C",
-    stream: Any = 0,
+    stream: StreamLike = 0,
     portable: bool = False,
     wc: bool = False,
 ) -> MappedNDArray:
@@ -57,17 +58,20 @@ def mapped_array(
 
 
 def mapped_array_like(
-    ary: Any, stream: Any = 0, portable: bool = False, wc: bool = False
+    ary: np.ndarray | DeviceNDArray,
+    stream: StreamLike = 0,
+    portable: bool = False,
+    wc: bool = False,
 ) -> MappedNDArray:
     return _shared(_new("mapped_array_like", layout.like(ary), "pinned"), MappedNDArray, stream)
 
 
 def managed_array(
-    shape: Any,
-    dtype: Any = np.float64,
-    strides: Any = None,
+    shape: Sizes,
+    dtype: DTypeLike = np.float64,
+    strides: Sizes | None = None,
     order: str = "C",
-    stream: Any = 0,
+    stream: StreamLike = 0,
     attach_global: bool = True,
 ) -> ManagedNDArray:
     """A NumPy array that kernels use in place. Wait for them before the host touches it."""
@@ -85,7 +89,9 @@ def pinned(*arylist: np.ndarray) -> Iterator[None]:
 
 
 @contextmanager
-def mapped(*arylist: np.ndarray, stream: Any = 0) -> Iterator[Any]:
+def mapped(
+    *arylist: np.ndarray, stream: StreamLike = 0
+) -> Iterator[DeviceNDArray | list[DeviceNDArray]]:
     """Pin existing arrays for the length of a `with` block, and give kernels' views of them."""
     with ExitStack() as stack:
         views = [
@@ -107,7 +113,7 @@ def _new(call: str, wanted: Layout, space: Space) -> np.ndarray:
     return np.ndarray(wanted.shape, wanted.dtype, holder, strides=wanted.strides)
 
 
-def _shared(host: np.ndarray, kind: Any, stream: Any) -> Any:
+def _shared(host: np.ndarray, kind: Any, stream: StreamLike) -> Any:
     array = host.view(kind)
     start, end = byte_bounds(host)
     array.device_setup(MemoryPointer(current(), start, end - start, host), stream)

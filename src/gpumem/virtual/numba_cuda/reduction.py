@@ -5,6 +5,7 @@ from typing import Any
 
 from gpumem.virtual import numba_cuda as cuda
 from gpumem.virtual.left_out import other_members
+from gpumem.virtual.numba_cuda.cudadrv.driver import StreamLike
 
 _BLOCKS, _THREADS = 256, 256
 
@@ -27,7 +28,12 @@ class Reduce:
         self._kernel = reduce
 
     def __call__(
-        self, arr: Any, size: int | None = None, res: Any = None, init: Any = 0, stream: Any = 0
+        self,
+        arr: Any,
+        size: int | None = None,
+        res: Any = None,
+        init: Any = 0,
+        stream: StreamLike = 0,
     ) -> Any:
         if arr.ndim != 1:
             raise TypeError("only support 1D array")

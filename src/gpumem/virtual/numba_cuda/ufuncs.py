@@ -11,12 +11,13 @@ from gpumem.virtual.frontends.numba.translation.signatures import parts_of
 from gpumem.virtual.left_out import other_members, refuse
 from gpumem.virtual.numba_cuda.assignment import assign
 from gpumem.virtual.numba_cuda.cudadrv.devicearray import as_device_array
+from gpumem.virtual.numba_cuda.cudadrv.driver import StreamLike
 from gpumem.virtual.numba_cuda.dispatcher import CUDADispatcher
 
 THREADS = 256
 
 
-def vectorize(signatures: Any = (), **options: Any) -> Callable[[Any], "UFunc"]:
+def vectorize(signatures: Any = (), **options: object) -> Callable[[Any], "UFunc"]:
     if callable(signatures) or not signatures:
         raise TypeError('vectorize(target="cuda") needs a list of signatures.')
     listed = [signatures] if isinstance(signatures, str) else signatures
@@ -26,9 +27,9 @@ def vectorize(signatures: Any = (), **options: Any) -> Callable[[Any], "UFunc"]:
 class UFunc:
     """The result is a device array if an argument is one, and else a NumPy array."""
 
-    def __init__(self, function: Any, signatures: Any) -> None:
+    def __init__(self, function: Callable[..., Any], signatures: Sequence[object]) -> None:
         self.__name__ = function.__name__
-        self._loops: dict[tuple[np.dtype, ...], tuple[np.dtype, Any]] = {}
+        self._loops: dict[tuple[np.dtype, ...], tuple[np.dtype, CUDADispatcher]] = {}
         for signature in signatures:
             arguments, result = parts_of(signature)
             if result is None:
@@ -38,7 +39,7 @@ class UFunc:
             kernel = kernel_for_each(function, signature, ("inputs", "out"), statement)
             self._loops[tuple(each.dtype for each in arguments)] = result.dtype, kernel
 
-    def __call__(self, *args: Any, out: Any = None, stream: Any = 0) -> Any:
+    def __call__(self, *args: Any, out: Any = None, stream: StreamLike = 0) -> Any:
         given = [value if (array := as_device_array(value)) is None else array for value in args]
         on_device = any(map(cuda.is_cuda_array, given))
         dtypes = self._choose(given)
@@ -55,7 +56,7 @@ class UFunc:
             return result if on_device else result.copy_to_host()
         return result if cuda.is_cuda_array(out) else result.copy_to_host(out)
 
-    def reduce(self, *args: Any, **options: Any) -> None:
+    def reduce(self, *args: object, **options: object) -> None:
         refuse("a ufunc's reduce")
 
     def _choose(self, given: list[Any]) -> tuple[np.dtype, ...]:
@@ -74,7 +75,7 @@ class UFunc:
         )
 
 
-def _flat(value: Any, dtype: np.dtype, shape: tuple[int, ...], stream: Any) -> Any:
+def _flat(value: Any, dtype: np.dtype, shape: tuple[int, ...], stream: StreamLike) -> Any:
     if not cuda.is_cuda_array(value):
         spread = np.broadcast_to(np.asarray(value, dtype), shape)
         return cuda.to_device(np.ascontiguousarray(spread).ravel(), stream)
@@ -85,7 +86,7 @@ def _flat(value: Any, dtype: np.dtype, shape: tuple[int, ...], stream: Any) -> A
 
 
 def kernel_for_each(
-    function: Callable[..., Any], signature: Any, parameters: Sequence[str], statement: str
+    function: Callable[..., Any], signature: object, parameters: Sequence[str], statement: str
 ) -> CUDADispatcher:
     """A kernel that runs `statement` for each index `_i` of its last parameter.
 

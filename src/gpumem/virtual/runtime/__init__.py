@@ -1,7 +1,5 @@
 """`cuda.bindings.runtime`, acting on the current virtual GPU."""
 
-from typing import Any
-
 from gpumem.virtual.left_out import LeftOut, recorded_api
 from gpumem.virtual.runtime import copies, devices, errors, events, memory, streams, types
 
@@ -12,7 +10,7 @@ for _module in (types, copies, devices, errors, events, memory, streams):
     globals().update({name: value for name, value in vars(_module).items() if name in _NAMES})
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> LeftOut:
     if name in _NAMES:
         return LeftOut(name)
     raise AttributeError(f"module 'cuda.bindings.runtime' has no attribute {name!r}")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpumem.virtual.device import Device, current
-from gpumem.virtual.runtime.types import cudaError_t
+from gpumem.virtual.runtime.types import Opaque, cudaError_t
 from gpumem.virtual.status import NOT_READY, Failure
 from gpumem.virtual.strangers import refuse_from_card
 from gpumem.virtual.streams import PER_THREAD, CudaEvent, Stream
@@ -46,19 +46,19 @@ def working() -> Device:
     return device
 
 
-def size_t(value: Any) -> int:
+def size_t(value: object) -> int:
     return _integer(value, 0, 1 << 64, "size_t")
 
 
-def unsigned(value: Any) -> int:
+def unsigned(value: object) -> int:
     return _integer(value, 0, 1 << 32, "unsigned int")
 
 
-def signed(value: Any) -> int:
+def signed(value: object) -> int:
     return _integer(value, -(1 << 31), 1 << 31, "int")
 
 
-def constant(value: Any, parameter: str) -> int:
+def constant(value: object, parameter: str) -> int:
     """Any integer will do, so the members of NVIDIA's own enumerations do too."""
     if value is None:
         raise TypeError(f"Argument {parameter!r} must not be None")
@@ -87,14 +87,14 @@ def pointer(value: Any) -> int:
         ) from None
 
 
-def stream_of(value: Any) -> Stream:
+def stream_of(value: Opaque) -> Stream:
     handle = size_t(0 if value is None else value)
     if handle > PER_THREAD:
         refuse_from_card(value, "This stream")
     return working().stream(handle)
 
 
-def event_of(value: Any) -> CudaEvent:
+def event_of(value: Opaque) -> CudaEvent:
     refuse_from_card(value, "This event")
     handle = size_t(0 if value is None else value)
     return working().event(handle)

@@ -1,11 +1,9 @@
 """Copies and memsets."""
 
-from typing import Any
-
 from gpumem.virtual import copies
 from gpumem.virtual.device import current
 from gpumem.virtual.runtime.calls import constant, pointer, returns, signed, size_t, stream_of
-from gpumem.virtual.runtime.types import cudaMemcpyKind
+from gpumem.virtual.runtime.types import Opaque, cudaMemcpyKind
 from gpumem.virtual.status import INVALID_VALUE, Failure
 
 _KINDS = range(len(cudaMemcpyKind))
@@ -14,20 +12,20 @@ _NAMES_DEVICE_SRC = (cudaMemcpyKind.cudaMemcpyDeviceToHost, cudaMemcpyKind.cudaM
 
 
 @returns(0)
-def cudaMemcpy(dst: Any, src: Any, count: Any, kind: Any) -> None:
+def cudaMemcpy(dst: object, src: object, count: int, kind: int) -> None:
     """Copy `count` bytes from `src` to `dst`. It waits, unless both are device memory."""
     _copy(dst, count, src, count, count, 1, kind, 0, asynchronous=False)
 
 
 @returns(0)
-def cudaMemcpyAsync(dst: Any, src: Any, count: Any, kind: Any, stream: Any) -> None:
+def cudaMemcpyAsync(dst: object, src: object, count: int, kind: int, stream: Opaque) -> None:
     """Queue a copy of `count` bytes. With pageable memory it may wait all the same."""
     _copy(dst, count, src, count, count, 1, kind, stream, asynchronous=True)
 
 
 @returns(0)
 def cudaMemcpy2D(
-    dst: Any, dpitch: Any, src: Any, spitch: Any, width: Any, height: Any, kind: Any
+    dst: object, dpitch: int, src: object, spitch: int, width: int, height: int, kind: int
 ) -> None:
     """Copy `height` rows of `width` bytes. A pitch is the bytes from one row to the next."""
     _copy(dst, dpitch, src, spitch, width, height, kind, 0, asynchronous=False)
@@ -35,47 +33,54 @@ def cudaMemcpy2D(
 
 @returns(0)
 def cudaMemcpy2DAsync(
-    dst: Any, dpitch: Any, src: Any, spitch: Any, width: Any, height: Any, kind: Any, stream: Any
+    dst: object,
+    dpitch: int,
+    src: object,
+    spitch: int,
+    width: int,
+    height: int,
+    kind: int,
+    stream: Opaque,
 ) -> None:
     """Queue a cudaMemcpy2D."""
     _copy(dst, dpitch, src, spitch, width, height, kind, stream, asynchronous=True)
 
 
 @returns(0)
-def cudaMemset(devPtr: Any, value: Any, count: Any) -> None:
+def cudaMemset(devPtr: object, value: int, count: int) -> None:
     """Set each of `count` bytes to the low byte of `value`."""
     _memset(devPtr, count, value, count, 1, 0, asynchronous=False)
 
 
 @returns(0)
-def cudaMemsetAsync(devPtr: Any, value: Any, count: Any, stream: Any) -> None:
+def cudaMemsetAsync(devPtr: object, value: int, count: int, stream: Opaque) -> None:
     """Queue a cudaMemset."""
     _memset(devPtr, count, value, count, 1, stream, asynchronous=True)
 
 
 @returns(0)
-def cudaMemset2D(devPtr: Any, pitch: Any, value: Any, width: Any, height: Any) -> None:
+def cudaMemset2D(devPtr: object, pitch: int, value: int, width: int, height: int) -> None:
     """Set each byte of `height` rows of `width` bytes."""
     _memset(devPtr, pitch, value, width, height, 0, asynchronous=False)
 
 
 @returns(0)
 def cudaMemset2DAsync(
-    devPtr: Any, pitch: Any, value: Any, width: Any, height: Any, stream: Any
+    devPtr: object, pitch: int, value: int, width: int, height: int, stream: Opaque
 ) -> None:
     """Queue a cudaMemset2D."""
     _memset(devPtr, pitch, value, width, height, stream, asynchronous=True)
 
 
 def _copy(
-    dst: Any,
-    dpitch: Any,
-    src: Any,
-    spitch: Any,
-    width: Any,
-    rows: Any,
-    kind: Any,
-    stream: Any,
+    dst: object,
+    dpitch: int,
+    src: object,
+    spitch: int,
+    width: int,
+    rows: int,
+    kind: int,
+    stream: Opaque,
     asynchronous: bool,
 ) -> None:
     dpitch, spitch, width, rows = map(size_t, (dpitch, spitch, width, rows))
@@ -86,7 +91,7 @@ def _copy(
         raise Failure("cudaErrorInvalidPitchValue")
     if kind not in _KINDS:
         raise Failure("cudaErrorInvalidMemcpyDirection")
-    stream, device = stream_of(stream), current()
+    queued_in, device = stream_of(stream), current()
     # A pitch of 0 stands for the width.
     if width > min(dpitch or width, spitch or width):
         raise Failure(INVALID_VALUE)
@@ -99,19 +104,19 @@ def _copy(
             raise Failure(INVALID_VALUE)
     target = copies.locate(device, to, width, rows, dpitch, dst)
     source = copies.locate(device, start, width, rows, spitch, src)
-    copies.copy(device, target, source, stream, asynchronous)
+    copies.copy(device, target, source, queued_in, asynchronous)
 
 
 def _memset(
-    dst: Any, pitch: Any, value: Any, width: Any, rows: Any, stream: Any, asynchronous: bool
+    dst: object, pitch: int, value: int, width: int, rows: int, stream: Opaque, asynchronous: bool
 ) -> None:
     pitch, width, rows = map(size_t, (pitch, width, rows))
     address, value = pointer(dst), signed(value)
     if not width * rows:
         return
-    stream, device = stream_of(stream), current()
+    queued_in, device = stream_of(stream), current()
     device.check_own(address)
     if (rows > 1 and width > pitch) or device.memory.find(address) is None:
         raise Failure(INVALID_VALUE)
     target = copies.locate(device, address, width, rows, pitch)
-    copies.memset(device, target, value, stream, asynchronous)
+    copies.memset(device, target, value, queued_in, asynchronous)

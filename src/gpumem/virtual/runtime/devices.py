@@ -1,7 +1,6 @@
 """Device management."""
 
 import copy
-from typing import Any
 
 from gpumem.virtual.device import current
 from gpumem.virtual.left_out import recorded_api, refuse
@@ -38,7 +37,7 @@ def cudaGetDevice() -> int:
 
 
 @returns(0)
-def cudaSetDevice(device: Any) -> None:
+def cudaSetDevice(device: int) -> None:
     """Choose the GPU to use."""
     _check_number(device)
     if current().sticky_error == "cudaErrorDevicesUnavailable":
@@ -46,7 +45,7 @@ def cudaSetDevice(device: Any) -> None:
 
 
 @returns(1)
-def cudaGetDeviceProperties(device: Any) -> cudaDeviceProp:
+def cudaGetDeviceProperties(device: int) -> cudaDeviceProp:
     """The card's properties. `totalGlobalMem` is what this computer can spare."""
     _check_number(device)
     gpu = current()
@@ -56,7 +55,7 @@ def cudaGetDeviceProperties(device: Any) -> cudaDeviceProp:
 
 
 @returns(1)
-def cudaDeviceGetAttribute(attr: Any, device: Any) -> int:
+def cudaDeviceGetAttribute(attr: int, device: int) -> int:
     """One of the card's properties."""
     code = constant(attr, "attr")
     _check_number(device)
@@ -75,7 +74,7 @@ def attribute(code: int) -> int:
 
 
 @returns(0)
-def cudaSetDeviceFlags(flags: Any) -> None:
+def cudaSetDeviceFlags(flags: int) -> None:
     """Say how the host should wait. It changes nothing here."""
     flags = unsigned(flags)
     if flags & ~_KNOWN_FLAGS or flags & _SCHEDULE_MASK not in (0, 1, 2, 4):
@@ -112,6 +111,6 @@ def cudaProfilerStart() -> None:
 cudaProfilerStop = cudaProfilerStart
 
 
-def _check_number(device: Any) -> None:
+def _check_number(device: int) -> None:
     if signed(device) != 0:
         raise Failure("cudaErrorInvalidDevice")

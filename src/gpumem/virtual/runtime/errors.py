@@ -1,7 +1,5 @@
 """Error handling."""
 
-from typing import Any
-
 from gpumem.trace.events import SUCCESS
 from gpumem.virtual.device import current
 from gpumem.virtual.left_out import recorded_api
@@ -24,15 +22,15 @@ def cudaPeekAtLastError() -> Result:
     return (cudaError_t[current().last_error],)
 
 
-def cudaGetErrorName(error: Any) -> Result:
+def cudaGetErrorName(error: int) -> Result:
     """The name of an error code, as bytes."""
     return cudaError_t.cudaSuccess, _texts(error)[0].encode()
 
 
-def cudaGetErrorString(error: Any) -> Result:
+def cudaGetErrorString(error: int) -> Result:
     """A description of an error code, as bytes."""
     return cudaError_t.cudaSuccess, _texts(error)[1].encode()
 
 
-def _texts(error: Any) -> tuple[str, str]:
+def _texts(error: int) -> tuple[str, str]:
     return _TEXTS.get(constant(error, "error"), (_UNKNOWN, _UNKNOWN))

@@ -1,7 +1,5 @@
 """Allocating, freeing and asking about memory."""
 
-from typing import Any
-
 from gpumem.trace.events import Space
 from gpumem.trace.outcome import Outcome
 from gpumem.virtual import pageable
@@ -17,6 +15,8 @@ from gpumem.virtual.runtime.calls import (
     working,
 )
 from gpumem.virtual.runtime.types import (
+    Opaque,
+    cudaMemLocation,
     cudaMemLocationType,
     cudaMemoryAdvise,
     cudaMemoryType,
@@ -33,20 +33,20 @@ _TYPES = {"device": "Device", "managed": "Managed", "pinned": "Host", "registere
 
 
 @returns(1)
-def cudaMalloc(size: Any) -> int:
+def cudaMalloc(size: int) -> int:
     """The address of `size` bytes of device memory, not cleared."""
     return _on_device(size_t(size))
 
 
 @returns(2)
-def cudaMallocPitch(width: Any, height: Any) -> tuple[int, int]:
+def cudaMallocPitch(width: int, height: int) -> tuple[int, int]:
     """The address of `height` rows of `width` bytes, and the bytes from one row to the next."""
     pitch, height = round_up(size_t(width), ALIGNMENT), size_t(height)
     return _on_device(pitch * height), pitch if height else 0
 
 
 @returns(1)
-def cudaMallocAsync(size: Any, hStream: Any) -> int:
+def cudaMallocAsync(size: int, hStream: Opaque) -> int:
     """Device memory, for work that is ordered after this call in `hStream`."""
     size = size_t(size)
     stream_of(hStream)
@@ -58,13 +58,13 @@ def _on_device(size: int) -> int:
 
 
 @returns(1)
-def cudaMallocHost(size: Any) -> int:
+def cudaMallocHost(size: int) -> int:
     """The address of `size` bytes of pinned host memory."""
     return _on_host(size_t(size), "pinned")
 
 
 @returns(1)
-def cudaHostAlloc(size: Any, flags: Any) -> int:
+def cudaHostAlloc(size: int, flags: int) -> int:
     """As cudaMallocHost. All pinned memory is mapped, whatever the flags."""
     size, flags = size_t(size), unsigned(flags)
     if flags > _PORTABLE | _MAPPED | _WRITE_COMBINED:
@@ -73,7 +73,7 @@ def cudaHostAlloc(size: Any, flags: Any) -> int:
 
 
 @returns(1)
-def cudaMallocManaged(size: Any, flags: Any) -> int:
+def cudaMallocManaged(size: int, flags: int) -> int:
     """The address of `size` bytes that both host and device may use."""
     size = size_t(size)
     if unsigned(flags) not in _ATTACH_FLAGS:
@@ -86,7 +86,7 @@ def _on_host(size: int, space: Space, flags: int = 0) -> int:
 
 
 @returns(0)
-def cudaHostRegister(ptr: Any, size: Any, flags: Any) -> None:
+def cudaHostRegister(ptr: object, size: int, flags: int) -> None:
     """Pin host memory that already exists."""
     address, size, flags = pointer(ptr), size_t(size), unsigned(flags)
     if flags > _REGISTER_FLAGS:
@@ -95,19 +95,19 @@ def cudaHostRegister(ptr: Any, size: Any, flags: Any) -> None:
 
 
 @returns(0)
-def cudaFree(devPtr: Any) -> None:
+def cudaFree(devPtr: object) -> None:
     """Free device or managed memory. It waits for all queued work first."""
     _free(pointer(devPtr), "device", "managed")
 
 
 @returns(0)
-def cudaFreeHost(ptr: Any) -> None:
+def cudaFreeHost(ptr: object) -> None:
     """Free pinned memory. It waits for all queued work first."""
     _free(pointer(ptr), "pinned")
 
 
 @returns(0)
-def cudaHostUnregister(ptr: Any) -> None:
+def cudaHostUnregister(ptr: object) -> None:
     """Undo cudaHostRegister. It waits for all queued work first."""
     address = pointer(ptr)
     device = working()
@@ -117,7 +117,7 @@ def cudaHostUnregister(ptr: Any) -> None:
 
 
 @returns(0)
-def cudaFreeAsync(devPtr: Any, hStream: Any) -> None:
+def cudaFreeAsync(devPtr: object, hStream: Opaque) -> None:
     """Free device memory once the work ahead in `hStream` is done. The host does not wait."""
     address, stream, device = pointer(devPtr), stream_of(hStream), current()
     if not address:
@@ -163,7 +163,7 @@ def cudaMemGetInfo() -> tuple[int, int]:
 
 
 @returns(1)
-def cudaPointerGetAttributes(ptr: Any) -> cudaPointerAttributes:
+def cudaPointerGetAttributes(ptr: object) -> cudaPointerAttributes:
     """Which kind of memory an address is in."""
     address = pointer(ptr)
     block = current().memory.find(address)
@@ -177,7 +177,7 @@ def cudaPointerGetAttributes(ptr: Any) -> cudaPointerAttributes:
 
 
 @returns(1)
-def cudaHostGetDevicePointer(pHost: Any, flags: Any) -> int:
+def cudaHostGetDevicePointer(pHost: object, flags: int) -> int:
     """The address by which kernels reach pinned memory: with unified addressing, the same one."""
     address = pointer(pHost)
     if unsigned(flags):
@@ -188,7 +188,7 @@ def cudaHostGetDevicePointer(pHost: Any, flags: Any) -> int:
 
 
 @returns(1)
-def cudaHostGetFlags(pHost: Any) -> int:
+def cudaHostGetFlags(pHost: object) -> int:
     """The flags of pinned memory."""
     address = pointer(pHost)
     working()
@@ -196,7 +196,9 @@ def cudaHostGetFlags(pHost: Any) -> int:
 
 
 @returns(0)
-def cudaMemPrefetchAsync(devPtr: Any, count: Any, location: Any, flags: Any, stream: Any) -> None:
+def cudaMemPrefetchAsync(
+    devPtr: object, count: int, location: cudaMemLocation, flags: int, stream: Opaque
+) -> None:
     """Checked, then ignored: the virtual GPU does not model the migration of managed pages."""
     address, count = pointer(devPtr), size_t(count)
     stream_of(stream)
@@ -206,7 +208,7 @@ def cudaMemPrefetchAsync(devPtr: Any, count: Any, location: Any, flags: Any, str
 
 
 @returns(0)
-def cudaMemAdvise(devPtr: Any, count: Any, advice: Any, location: Any) -> None:
+def cudaMemAdvise(devPtr: object, count: int, advice: int, location: cudaMemLocation) -> None:
     """Checked, then ignored, as cudaMemPrefetchAsync is."""
     address, count = pointer(devPtr), size_t(count)
     _place(location)
@@ -216,7 +218,7 @@ def cudaMemAdvise(devPtr: Any, count: Any, advice: Any, location: Any) -> None:
     _holding(address, "managed", size=count)
 
 
-def _place(location: Any) -> int:
+def _place(location: cudaMemLocation) -> int:
     if type(location).__name__ != "cudaMemLocation":
         raise TypeError(
             "Argument 'location' has incorrect type (expected "

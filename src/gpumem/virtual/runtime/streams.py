@@ -1,10 +1,8 @@
 """Stream management."""
 
-from typing import Any
-
 from gpumem.virtual.device import current
 from gpumem.virtual.runtime.calls import event_of, returns, signed, stream_of, unsigned, working
-from gpumem.virtual.runtime.types import cudaStream_t
+from gpumem.virtual.runtime.types import Opaque, cudaStream_t
 from gpumem.virtual.status import INVALID_HANDLE, INVALID_VALUE, NOT_READY, Failure
 from gpumem.virtual.streams import PER_THREAD
 
@@ -19,13 +17,13 @@ def cudaStreamCreate() -> cudaStream_t:
 
 
 @returns(1)
-def cudaStreamCreateWithFlags(flags: Any) -> cudaStream_t:
+def cudaStreamCreateWithFlags(flags: int) -> cudaStream_t:
     """A new stream. With `cudaStreamNonBlocking` it is independent of the default stream."""
     return _create(unsigned(flags), 0)
 
 
 @returns(1)
-def cudaStreamCreateWithPriority(flags: Any, priority: Any) -> cudaStream_t:
+def cudaStreamCreateWithPriority(flags: int, priority: int) -> cudaStream_t:
     """A new stream. The priority is kept, and changes no modelled time."""
     return _create(unsigned(flags), signed(priority))
 
@@ -38,7 +36,7 @@ def _create(flags: int, priority: int) -> cudaStream_t:
 
 
 @returns(0)
-def cudaStreamDestroy(stream: Any) -> None:
+def cudaStreamDestroy(stream: Opaque) -> None:
     """Give up a stream. Work already in it still runs."""
     handle = stream_of(stream).handle
     if handle <= PER_THREAD:
@@ -47,14 +45,14 @@ def cudaStreamDestroy(stream: Any) -> None:
 
 
 @returns(0)
-def cudaStreamSynchronize(stream: Any) -> None:
+def cudaStreamSynchronize(stream: Opaque) -> None:
     """Wait for the work in one stream."""
     queue = current().queue
     queue.wait(queue.to_synchronise(stream_of(stream)))
 
 
 @returns(0)
-def cudaStreamQuery(stream: Any) -> None:
+def cudaStreamQuery(stream: Opaque) -> None:
     """cudaSuccess if the stream's work is done, else cudaErrorNotReady."""
     queue = current().queue
     if not queue.poll(queue.to_synchronise(stream_of(stream))):
@@ -62,26 +60,26 @@ def cudaStreamQuery(stream: Any) -> None:
 
 
 @returns(0)
-def cudaStreamWaitEvent(stream: Any, event: Any, flags: Any) -> None:
+def cudaStreamWaitEvent(stream: Opaque, event: Opaque, flags: int) -> None:
     """Make later work in `stream` follow the event's latest record. The host does not wait."""
     check_capture_flags(flags)
     current().queue.wait_for_event(stream_of(stream), event_of(event))
 
 
-def check_capture_flags(flags: Any) -> None:
+def check_capture_flags(flags: int) -> None:
     """The one flag that exists is for a stream that is being captured into a graph."""
     if flags := unsigned(flags):
         raise Failure("cudaErrorIllegalState" if flags == 1 else INVALID_VALUE)
 
 
 @returns(1)
-def cudaStreamGetFlags(hStream: Any) -> int:
+def cudaStreamGetFlags(hStream: Opaque) -> int:
     """The flags that the stream was created with."""
     return 0 if stream_of(hStream).blocking else _NON_BLOCKING
 
 
 @returns(1)
-def cudaStreamGetPriority(hStream: Any) -> int:
+def cudaStreamGetPriority(hStream: Opaque) -> int:
     """The stream's priority. A lower number is more urgent."""
     return stream_of(hStream).priority
 

@@ -2,9 +2,12 @@
 
 from enum import IntEnum
 from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any, SupportsInt, cast
 
 from gpumem.virtual.left_out import recorded_api
+
+Opaque = SupportsInt | None
+"""The handle of a stream or an event, or its number."""
 
 
 class Constant(IntEnum):

@@ -2,16 +2,17 @@
 
 import copy
 import ctypes
-from collections.abc import Callable, Iterator
-from typing import Any, ClassVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self, TypeGuard
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpumem.virtual.device import current
 from gpumem.virtual.left_out import other_attribute, other_members, refuse
 from gpumem.virtual.numba_cuda.cudadrv import driver, layout
-from gpumem.virtual.numba_cuda.cudadrv.driver import MemoryPointer
-from gpumem.virtual.numba_cuda.cudadrv.layout import Layout
+from gpumem.virtual.numba_cuda.cudadrv.driver import MemoryPointer, StreamLike
+from gpumem.virtual.numba_cuda.cudadrv.layout import Layout, Sizes
 from gpumem.virtual.runtime.calls import size_t
 from gpumem.virtual.strangers import refuse_from_card
 
@@ -28,7 +29,7 @@ class DeviceNDArrayBase:
     strides: tuple[int, ...]
     dtype: np.dtype
     gpu_data: MemoryPointer
-    stream: Any
+    stream: StreamLike
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
@@ -49,12 +50,12 @@ class DeviceNDArrayBase:
     def alloc_size(self) -> int:
         return layout.of(self).extent
 
-    def copy_to_device(self, ary: Any, stream: Any = 0) -> None:
+    def copy_to_device(self, ary: Any, stream: StreamLike = 0) -> None:
         """Fill this array from a host or device array of the same shape and dtype."""
         if ary.size:
             upload("copy_to_device", self, ary, stream or self.stream)
 
-    def copy_to_host(self, ary: Any = None, stream: Any = 0) -> np.ndarray:
+    def copy_to_host(self, ary: np.ndarray | None = None, stream: StreamLike = 0) -> np.ndarray:
         """Copy into `ary`, or into a new NumPy array. With no stream, it waits."""
         mine = layout.of(self)
         if any(stride < 0 for stride in mine.strides):
@@ -79,7 +80,12 @@ class DeviceNDArrayBase:
 
 class _OnDevice(DeviceNDArrayBase):
     def __init__(
-        self, shape: Any, strides: Any, dtype: Any, stream: Any = 0, gpu_data: Any = None
+        self,
+        shape: Sizes,
+        strides: Sizes | None,
+        dtype: DTypeLike,
+        stream: StreamLike = 0,
+        gpu_data: MemoryPointer | None = None,
     ) -> None:
         self.shape, self.strides, self.dtype = mine = layout.requested(shape, strides, dtype)
         self.ndim, self.size = len(mine.shape), mine.size
@@ -95,7 +101,7 @@ class _OnDevice(DeviceNDArrayBase):
     def flags(self) -> dict[str, bool]:
         return {f"{order}_CONTIGUOUS": layout.of(self).is_packed(order) for order in "CF"}
 
-    def bind(self, stream: Any = 0) -> Any:
+    def bind(self, stream: StreamLike = 0) -> Self:
         """The same memory, with `stream` for its copies."""
         bound = copy.copy(self)
         bound.stream = stream
@@ -107,7 +113,7 @@ class _OnDevice(DeviceNDArrayBase):
     def __setitem__(self, key: Any, value: Any) -> None:
         self.setitem(key, value)
 
-    def getitem(self, item: Any, stream: Any = 0) -> Any:
+    def getitem(self, item: Any, stream: StreamLike = 0) -> Any:
         """A view; or one element, which is copied to the host."""
         part = self._part(item, stream)
         if part.ndim:
@@ -118,7 +124,7 @@ class _OnDevice(DeviceNDArrayBase):
         driver.transfer("getitem", element, part.gpu_data, part.nbytes, part.stream)
         return element[0]
 
-    def setitem(self, key: Any, value: Any, stream: Any = 0) -> None:
+    def setitem(self, key: Any, value: Any, stream: StreamLike = 0) -> None:
         """Assign to an element or a slice, with broadcasting. With no stream, it waits."""
         part = self._part(key, stream)
         source = as_device_array(value)
@@ -138,10 +144,10 @@ class _OnDevice(DeviceNDArrayBase):
         if not part.stream:
             driver.Stream(0).synchronize()
 
-    def _part(self, item: Any, stream: Any) -> "DeviceNDArray":
+    def _part(self, item: Any, stream: StreamLike) -> "DeviceNDArray":
         raise NotImplementedError
 
-    def _view(self, view: Layout, offset: int = 0, stream: Any = 0) -> "DeviceNDArray":
+    def _view(self, view: Layout, offset: int = 0, stream: StreamLike = 0) -> "DeviceNDArray":
         memory = self.gpu_data.view(offset, offset + view.extent)
         return DeviceNDArray(*view, stream or self.stream, memory)
 
@@ -149,10 +155,12 @@ class _OnDevice(DeviceNDArrayBase):
 class DeviceRecord(_OnDevice):
     """One record in device memory, indexed by field name."""
 
-    def __init__(self, dtype: Any, stream: Any = 0, gpu_data: Any = None) -> None:
+    def __init__(
+        self, dtype: DTypeLike, stream: StreamLike = 0, gpu_data: MemoryPointer | None = None
+    ) -> None:
         super().__init__((), (), dtype, stream, gpu_data)
 
-    def _part(self, item: Any, stream: Any) -> "DeviceNDArray":
+    def _part(self, item: Any, stream: StreamLike) -> "DeviceNDArray":
         field, offset = (self.dtype.fields or {})[item][:2]
         return self._view(layout.requested(field.shape, None, field.base), offset, stream)
 
@@ -172,7 +180,7 @@ class DeviceNDArray(_OnDevice):
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         if copy is False:
             raise ValueError("`copy=False` is not supported. A copy is always created.")
         return np.asarray(self.copy_to_host(), dtype)
@@ -186,13 +194,13 @@ class DeviceNDArray(_OnDevice):
             newshape = tuple(newshape[0])
         return self._view(layout.of(self).reshaped(newshape, order)).bind(0)
 
-    def ravel(self, order: str = "C", stream: Any = 0) -> "DeviceNDArray":
+    def ravel(self, order: str = "C", stream: StreamLike = 0) -> "DeviceNDArray":
         mine = layout.of(self)
         if self.ndim > 1 and not any(mine.is_packed(o) for o in order.replace("A", "CF")):
             raise NotImplementedError("ravel on non-contiguous array")
         return self._view(mine.reshaped((self.size,), order), stream=stream)
 
-    def squeeze(self, axis: Any = None, stream: Any = 0) -> "DeviceNDArray":
+    def squeeze(self, axis: Sizes | None = None, stream: StreamLike = 0) -> "DeviceNDArray":
         mine = layout.of(self)
         if axis is None:
             return self._view(mine.squeezed(), stream=stream)
@@ -201,11 +209,11 @@ class DeviceNDArray(_OnDevice):
             raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
         return self._view(mine.keeping([a not in dropped for a in range(self.ndim)]), stream=stream)
 
-    def view(self, dtype: Any) -> "DeviceNDArray":
+    def view(self, dtype: DTypeLike) -> "DeviceNDArray":
         """The same bytes, read as another type."""
         return self._view(layout.of(self).viewed_as(np.dtype(dtype)))
 
-    def split(self, section: int, stream: Any = 0) -> Iterator["DeviceNDArray"]:
+    def split(self, section: int, stream: StreamLike = 0) -> Iterator["DeviceNDArray"]:
         """Views of `section` elements each."""
         if self.ndim != 1:
             raise ValueError("only support 1d array")
@@ -218,7 +226,7 @@ class DeviceNDArray(_OnDevice):
     def T(self) -> "DeviceNDArray":
         return self.transpose()
 
-    def transpose(self, axes: Any = None) -> "DeviceNDArray":
+    def transpose(self, axes: Sequence[int] | None = None) -> "DeviceNDArray":
         """A transposed copy, made by a kernel. Unlike NumPy's, it is not a view."""
         if axes and tuple(axes) == tuple(range(self.ndim)):
             return self
@@ -232,7 +240,7 @@ class DeviceNDArray(_OnDevice):
         result._assign(self._view(Layout(self.shape[::-1], self.strides[::-1], self.dtype)))
         return result
 
-    def _part(self, item: Any, stream: Any) -> "DeviceNDArray":
+    def _part(self, item: Any, stream: StreamLike) -> "DeviceNDArray":
         offset, view = layout.of(self).indexed(item)
         return self._view(view, offset, stream)
 
@@ -240,7 +248,7 @@ class DeviceNDArray(_OnDevice):
 class HostNDArray(DeviceNDArrayBase, np.ndarray):
     """A NumPy array that kernels use in place. As on a card, its slices and copies are not."""
 
-    def device_setup(self, gpu_data: MemoryPointer, stream: Any = 0) -> None:
+    def device_setup(self, gpu_data: MemoryPointer, stream: StreamLike = 0) -> None:
         self.gpu_data, self.stream = gpu_data, stream
 
     @property
@@ -259,16 +267,16 @@ class ManagedNDArray(HostNDArray):
     pass
 
 
-def is_cuda_ndarray(obj: Any) -> bool:
+def is_cuda_ndarray(obj: object) -> TypeGuard[DeviceNDArrayBase]:
     return isinstance(obj, DeviceNDArrayBase) and hasattr(obj, "gpu_data")
 
 
-def from_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -> DeviceNDArray:
+def from_interface(desc: dict[str, Any], owner: object = None, sync: bool = True) -> DeviceNDArray:
     if desc["version"] >= 1 and desc.get("mask") is not None:
         raise NotImplementedError("Masked arrays are not supported")
     described = layout.requested(desc["shape"], desc.get("strides"), desc["typestr"])
     address = size_t(desc["data"][0] or 0)
-    stream: Any = 0
+    stream: StreamLike = 0
     if desc.get("stream") is not None:
         stream = driver.Stream(desc["stream"], external=True)
         if sync:
@@ -277,7 +285,7 @@ def from_interface(desc: dict[str, Any], owner: Any = None, sync: bool = True) -
     return DeviceNDArray(*described, stream, memory)
 
 
-def as_device_array(obj: Any) -> Any:
+def as_device_array(obj: object) -> Any:
     """`obj` as one of these arrays, or None if its memory is the host's."""
     if is_cuda_ndarray(obj):
         return obj
@@ -286,11 +294,13 @@ def as_device_array(obj: Any) -> Any:
     return None if interface is None else from_interface(interface, owner=obj)
 
 
-def new_array(call: str, wanted: Layout, stream: Any) -> DeviceNDArray:
+def new_array(call: str, wanted: Layout, stream: StreamLike) -> DeviceNDArray:
     return DeviceNDArray(*wanted, stream, driver.memalloc(call, wanted.extent))
 
 
-def new_copy(call: str, obj: Any, stream: Any, fill: bool = True, hidden: bool = False) -> Any:
+def new_copy(
+    call: str, obj: Any, stream: StreamLike, fill: bool = True, hidden: bool = False
+) -> Any:
     """A device array, or record, with the layout of a host one."""
     host = np.asarray(obj)
     wanted = layout.requested(*layout.of(host))
@@ -302,7 +312,7 @@ def new_copy(call: str, obj: Any, stream: Any, fill: bool = True, hidden: bool =
     return DeviceRecord(host.dtype, stream, array.gpu_data) if isinstance(obj, np.void) else array
 
 
-def upload(call: str, target: DeviceNDArrayBase, source: Any, stream: Any) -> None:
+def upload(call: str, target: DeviceNDArrayBase, source: Any, stream: StreamLike) -> None:
     wanted, given = layout.of(target), layout.of(source)
     on_device = is_cuda_ndarray(source)
     if not wanted.is_contiguous or (on_device and not given.is_contiguous):

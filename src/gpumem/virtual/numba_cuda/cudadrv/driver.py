@@ -46,7 +46,7 @@ class Stream:
     device: Device | None = None
     """Where `cuda.stream()` made it. A later device may give its handle to another stream."""
 
-    def __init__(self, handle: Any, external: bool = False) -> None:
+    def __init__(self, handle: int, external: bool = False) -> None:
         self.handle = cudaStream_t(handle)
         self.external = external
 
@@ -85,14 +85,18 @@ class Stream:
         yield self
         self.synchronize()
 
-    def add_callback(self, callback: Any, arg: Any = None) -> None:
+    def add_callback(self, callback: object, arg: object = None) -> None:
         refuse("Stream.add_callback")
 
     def async_done(self) -> None:
         refuse("Stream.async_done")
 
 
-def handle_of(stream: Any) -> int:
+StreamLike = Stream | int | None
+"""0 and None stand for the default stream."""
+
+
+def handle_of(stream: StreamLike) -> int:
     """Numba takes its own streams and 0, but not the runtime's handles."""
     if isinstance(stream, Stream):
         if stream.device not in (None, current()):
@@ -119,14 +123,14 @@ class Event:
             refuse_stranger("This event")
         return int(self.handle)
 
-    def record(self, stream: Any = 0) -> None:
+    def record(self, stream: StreamLike = 0) -> None:
         """Put the event in a stream, behind the work already there."""
         queue, handle, target = current().queue, self._own_handle(), handle_of(stream)
         record = events.RecordEvent(call="record", cuda_event=handle, stream=stream_handle(target))
         with calling(current(), "cuEventRecord", record):
             queue.record(queue.event(handle), current().stream(target))
 
-    def wait(self, stream: Any = 0) -> None:
+    def wait(self, stream: StreamLike = 0) -> None:
         """Make later work in `stream` follow this event. The host does not wait."""
         queue, handle, target = current().queue, self._own_handle(), handle_of(stream)
         wait = events.StreamWaitsForEvent(
@@ -173,7 +177,7 @@ def synchronize() -> None:
 class MemoryPointer:
     """An address on one device. `owner` is whatever keeps the memory there allocated."""
 
-    def __init__(self, context: Any, pointer: Any, size: int, owner: Any = None) -> None:
+    def __init__(self, context: object, pointer: Any, size: int, owner: object = None) -> None:
         self.device = context if isinstance(context, Device) else current()
         self.device_pointer = self.handle = int(getattr(pointer, "value", pointer) or 0)
         self.size = size
@@ -209,7 +213,7 @@ def allocate(call: str, size: int, space: Space = "device") -> Allocation:
     return block
 
 
-def free_with(holder: Any, block: Allocation) -> None:
+def free_with(holder: object, block: Allocation) -> None:
     """Numba frees a block when the last reference to it goes."""
     weakref.finalize(holder, current().drop, block).atexit = False
 
@@ -228,7 +232,7 @@ def transfer(
     dst: MemoryPointer | np.ndarray,
     src: MemoryPointer | np.ndarray,
     size: int,
-    stream: Any,
+    stream: StreamLike,
     hidden: bool = False,
 ) -> None:
     """Any Stream object, even the default one, makes the copy an Async one."""
@@ -246,23 +250,20 @@ def transfer(
     fields: dict[str, Any] = {"asynchronous": asynchronous, "owner": "numba", "hidden": hidden}
     with device.lock:
         device.collect()
-        device.last_outcome = None
         try:
             device.check()
             target, source = (_locate(device, end, size) for end in ends)
-            copies.copy(device, target, source, device.stream(handle), asynchronous)
+            queued_in = device.stream(handle)
+            fields["outcome"] = copies.copy(device, target, source, queued_in, asynchronous)
         except Failure as failure:
             fields["error"] = failure.error
-        outcome = None if "error" in fields else device.last_outcome
-        device.recorder.copy(
-            call, to, start, size, stream_handle(handle), outcome=outcome, **fields
-        )
+        device.recorder.copy(call, to, start, size, stream_handle(handle), **fields)
     if "error" in fields:
         route = "to".join("D" if isinstance(end, MemoryPointer) else "H" for end in (src, dst))
         raise api_error(f"cuMemcpy{route}{'Async' * asynchronous}", fields["error"])
 
 
-def device_memset(dst: Any, val: int, size: int, stream: Any = 0) -> None:
+def device_memset(dst: Any, val: int, size: int, stream: StreamLike = 0) -> None:
     """Set the first `size` bytes of a device array, or of a MemoryPointer, to the byte `val`."""
     memory = getattr(dst, "gpu_data", dst)
     if not isinstance(memory, MemoryPointer):

@@ -1,10 +1,9 @@
 """The exceptions of numba.cuda's driver layer."""
 
 import re
-from typing import Any
 
 from gpumem.virtual.left_out import other_members, recorded_api
-from gpumem.virtual.runtime.types import enumeration
+from gpumem.virtual.runtime.types import Constant, enumeration
 
 _RENAMED = {
     "cudaErrorMemoryAllocation": "CUDA_ERROR_OUT_OF_MEMORY",
@@ -23,7 +22,7 @@ class CudaSupportError(ImportError):
 
 
 class CudaAPIError(CudaDriverError):
-    def __init__(self, code: Any, msg: str) -> None:
+    def __init__(self, code: int, msg: str) -> None:
         super().__init__(code, msg)
         self.code = code
         self.msg = msg
@@ -36,7 +35,7 @@ class CUDAError(Exception):
     """What a launch raises. On a card it comes from cuda.core, and is no CudaAPIError."""
 
 
-def driver_code(error: str) -> Any:
+def driver_code(error: str) -> Constant:
     """The driver's `CUresult` for one of the runtime's errors. The two share their numbers."""
     name = _RENAMED.get(error) or re.sub("(?=[A-Z])", "_", error).upper()
     return enumeration("CUresult", {name: recorded_api()["errors"][error][0]})[name]

@@ -2,11 +2,15 @@
 
 import math
 import operator
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 Shape = tuple[int, ...]
+Sizes = int | Sequence[int]
+"""A shape or strides as a program may give them."""
 
 
 class Layout(NamedTuple):
@@ -109,7 +113,7 @@ def packed_strides(shape: Shape, itemsize: int, order: str) -> Shape:
     return tuple(itemsize * math.prod(lengths) for lengths in inner)
 
 
-def requested(shape: Any, strides: Any, dtype: Any, order: str = "C") -> Layout:
+def requested(shape: Sizes, strides: Sizes | None, dtype: DTypeLike, order: str = "C") -> Layout:
     """The layout for the arguments of `device_array` and its kin."""
     dtype = np.dtype(dtype)
     if isinstance(shape, float | np.floating):
