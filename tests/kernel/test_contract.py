@@ -1,17 +1,22 @@
 """The engine runs a program that no Python kernel made, with a bare pointer and a struct."""
 
+import re
 import struct
+from pathlib import Path
+from typing import get_args
 
 import numpy as np
 import pytest
 
-from gpumem import session
+from gpumem import findings, session
 from gpumem.session import cuda
 from gpumem.trace.events import Argument
+from gpumem.trace.kernel import Fault
 from gpumem.trace.site import Site
 from gpumem.virtual import device
 from gpumem.virtual.engine import checking, launch, screening
 from gpumem.virtual.engine.contract import Access, Binding, ByValue, Geometry, Program
+from gpumem.virtual.engine.native.structures import FAULTS
 from gpumem.virtual.status import Failure
 
 # struct Vector { float *data; float scale; };
@@ -119,3 +124,10 @@ def test_a_refused_launch_is_recorded_and_binds_nothing(gpu, blocks, threads, ca
         start(program(), blocks, threads, pytest.fail)
     assert cause in refusal.value.cause
     assert gpu.trace.events[-1].error == "cudaErrorInvalidValue"
+
+
+def test_every_kind_of_fault_is_in_the_trace_and_has_a_rule_that_words_it():
+    rules = Path(findings.__file__).parent.glob("kinds/*.py")
+    asked = re.findall(r"\.faults\((.*?)\)", "".join(p.read_text("utf-8") for p in rules))
+    worded = set(re.findall(r'"([\w-]+)"', "".join(asked)))
+    assert set(FAULTS) == set(get_args(Fault.__annotations__["kind"])) == worded

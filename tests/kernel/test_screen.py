@@ -16,7 +16,7 @@ N = BLOCKS * THREADS
 TABLE = np.arange(THREADS, dtype=np.float32)
 
 
-def outcome(bench_type, cores, function, make, **options):
+def outcome(bench_type, cores, function, make, turns=False, **options):
     """The report, all the memory, and whether the screen passed it. No cores means no screen."""
     passed = []
 
@@ -27,7 +27,7 @@ def outcome(bench_type, cores, function, make, **options):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(launch, "screen", screen)
         patch.setattr(launch, "SCREENED_ACCESSES", 0)
-        patch.setattr(launch, "TURN_TAKING_ELEMENTS", 0)
+        patch.setattr(launch, "TURN_TAKING_ELEMENTS", 0 if turns else 1 << 30)
         patch.setattr(checking, "DRAWN_THREADS", 0)
         patch.setattr(screening, "cores_available", lambda: cores)
         bench = bench_type()
@@ -176,6 +176,50 @@ def strided(values, out):
         out[i] = values[i % N]
 
 
+@cuda.jit
+def own_tile(values, out):
+    tile, me = cuda.shared.array(THREADS, float32), cuda.threadIdx.x
+    tile[me] = values[cuda.grid(1)]
+    out[cuda.grid(1)] = tile[me]
+
+
+@cuda.jit
+def row_over_a_neighbour(values, out):
+    wide, narrow = cuda.shared.array((1, 2), float64), cuda.shared.array(4, float32)
+    if cuda.threadIdx.x == 0:
+        narrow[0] = 1
+        out[cuda.blockIdx.x] = wide[1, :][0]
+
+
+@cuda.jit
+def powers(values, out):
+    i = cuda.grid(1)
+    out[i] = float32(8) ** values[i]
+
+
+@cuda.jit
+def into_a_tuple(pair, unused):
+    cuda.atomic.add(pair[0], 0, 1)
+
+
+@cuda.jit
+def unlike_masks(values, out):
+    odd_one = cuda.blockIdx.x > 0 and cuda.threadIdx.x == 0
+    out[cuda.grid(1)] = cuda.ballot_sync(3 if odd_one else 0xFF, True)
+
+
+@cuda.jit
+def wait_for_a_flag(flag, delay):
+    if cuda.grid(1) == 0:
+        total = 1
+        for step in range(delay):
+            total = total * 3 % 1001 + step
+        flag[0] = 1 + abs(total)
+    elif cuda.grid(1) == THREADS:
+        while flag[0] == 0:
+            pass
+
+
 ORDER = np.arange(N, dtype=np.float32)
 SPREAD = np.arange(N) * 7 % 10 * 2
 
@@ -203,6 +247,17 @@ CASES = {
     "rows": (by_rows, lambda m: (m.put(ORDER), m.empty((BLOCKS, THREADS))), None),
     "rows, past": (by_rows, lambda m: (m.put(ORDER + 1), m.empty((BLOCKS, THREADS))), "past-block"),
     "either array": (either, lambda m: (m.empty(N), m.empty(N)), None),
+    "shared, no barrier": (own_tile, lambda m: (m.put(ORDER), m.empty(N)), None),
+    "row over a neighbour": (row_over_a_neighbour, lambda m: (0, m.empty(N)), "unwritten"),
+    "powers": (powers, lambda m: (m.put(ORDER / 7 - 6.3), m.empty(N)), None),
+    "tuple": (into_a_tuple, lambda m: ((m.zeros(1, "i4"), m.zeros(1, "c16")), 0), None),
+    "unlike masks": (unlike_masks, lambda m: (0, m.empty(N)), None),
+    "plain flag": (wait_for_a_flag, lambda m: (m.zeros(1), 3_000_000), "race"),
+    "wild address": (
+        own_tile,
+        lambda m: (replace(m.empty(N), address=0x7F7F_7F7F_7F7F_7F00), m.empty(N)),
+        "not-device-memory",
+    ),
     "many turns": (strided, lambda m: (m.put(ORDER), m.empty(21 * N + 5)), None),
 }
 
@@ -210,5 +265,6 @@ CASES = {
 @pytest.mark.parametrize("case", CASES)
 def test_the_screen_passes_a_right_kernel_and_hands_a_wrong_one_over(bench, case):
     function, make, fault = CASES[case]
-    found = compare(type(bench), function, make, shared=8 * THREADS * (function is overlay))
+    shared = 8 * THREADS if function is overlay else 0
+    found = compare(type(bench), function, make, turns=function is strided, shared=shared)
     assert found == (({fault}, False) if fault else (set(), True))

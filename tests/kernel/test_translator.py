@@ -17,6 +17,7 @@ def mixed(a: int, b: int) -> int:
     total = 0
     for step in range(1, a % LIMIT + 3, 2):
         total, b = total + (b << step), b ^ total
+    total += step
     while b > 3 and not total & 1:
         b //= 2
     if a < b or a == 7:
@@ -32,6 +33,27 @@ def on_fields(thread: ThreadState, axis: int) -> int:
 
 def with_a_power(a: int) -> int:
     return a**2
+
+
+def with_a_float(a: int) -> int:
+    return a * 0.5
+
+
+def downwards(a: int) -> None:
+    for step in range(a, 0, -1):
+        a += step
+
+
+def with_a_typo(thread: ThreadState) -> int:
+    return thread.nubmer
+
+
+def one_short(a: int) -> int:
+    return mixed(a)
+
+
+def calling_python(a: int) -> int:
+    return abs(a)
 
 
 def compiled(function, build):
@@ -58,6 +80,19 @@ def test_fields_are_those_of_the_structure_and_the_build_is_a_constant():
     assert list(thread.index) == [1, 72, 3]
 
 
-def test_what_lies_outside_the_subset_is_named():
-    with pytest.raises(SyntaxError, match=r"cannot use `a \*\* 2`, as with_a_power in"):
-        translator.for_inlining([with_a_power], Build())
+@pytest.mark.parametrize(
+    ("function", "said"),
+    [
+        (with_a_power, "`a ** 2`"),
+        (with_a_float, "'float'"),
+        (downwards, "counts upwards"),
+        (with_a_typo, "nubmer"),
+        (one_short, "takes 2 arguments"),
+        (calling_python, "abs needs"),
+    ],
+)
+def test_what_lies_outside_the_subset_is_named_with_its_line(function, said):
+    with pytest.raises(SyntaxError) as refusal:
+        translator.for_inlining([function], Build())
+    assert said in refusal.value.msg
+    assert refusal.value.lineno == function.__code__.co_firstlineno + 1

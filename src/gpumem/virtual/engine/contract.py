@@ -139,6 +139,11 @@ class Geometry(NamedTuple):
         return math.prod(self.block)
 
 
+def is_constant(argument: Argument) -> bool:
+    """Whether it points into `Program.constants`, as no address that the host has can."""
+    return 0 <= argument.address - CONSTANT_BASE < 1 << 32
+
+
 class ByValue(NamedTuple):
     """A number or a struct. `pointers` names the addresses that a struct holds, for the trace."""
 
@@ -161,4 +166,4 @@ class Binding(NamedTuple):
     def pointers(self) -> tuple[Argument, ...]:
         """All that the host gives the kernel in global memory."""
         given = (each.pointers if isinstance(each, ByValue) else (each,) for each in self.arguments)
-        return tuple(each for group in given for each in group if each.address < SHARED_BASE)
+        return tuple(each for group in given for each in group if not is_constant(each))

@@ -26,6 +26,7 @@ _WAITS = ("barrier", "barrier_count", "meet", "sync_warp")
 _ENTRY = "gpumem.entry"
 _DECLARATIONS = f"declare void @{THREAD}(ptr)\ndeclare void @{LEAVE}()"
 _LEAVING = re.compile(rf"call void @{LEAVE}\(\).*\s+unreachable")
+_OF_FLOATS = re.compile("float|double")
 _TO_THE_END = f"""
 define ptr @{_ENTRY}(ptr %frame, ptr %worker) {{
   call void @{THREAD}(ptr %worker)
@@ -96,12 +97,14 @@ def kernel_entry(text: str, called: frozenset[str], build: Build) -> int:
         module.link_in(machine_code.parse(native + start + _DECLARATIONS))
         module.verify()
         machine_code.simplify(module, {_ENTRY})
-        # All is now inside the entry, where a `ret` means what `leave` needs it to.
-        return (
-            machine_code.parse(_LEAVING.sub("ret ptr null", str(module)))
-            if build.screens
-            else module
-        )
+        if build.screens:
+            # All is now inside the entry, where a `ret` means what `leave` needs it to.
+            module = machine_code.parse(_LEAVING.sub("ret ptr null", str(module)))
+        # An optimised build would rewrite `8 ** x` as `2 ** (3 * x)`, which rounds differently.
+        for function in module.functions:
+            if function.is_declaration and _OF_FLOATS.search(str(function.global_value_type)):
+                function.add_function_attribute("nobuiltin")
+        return module
 
     scheduler_entry()
     level = 2 if build.screens or build.tuned else 0

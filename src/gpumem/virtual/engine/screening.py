@@ -23,8 +23,8 @@ from gpumem.virtual.engine.windows import Opened, Windows
 from gpumem.virtual.engine.workers import Core, run_together
 
 ALWAYS_SAVED_BYTES = 1 << 25
-"""Saving a larger output would slow every sound launch. It is left with whatever sound stores
-were made, which the checker makes again, and stray reads are kept from seeing it meanwhile."""
+"""Saving a larger output would slow every sound launch. It keeps the stores that were made. The
+checker makes the same again unless a fault changes its course, and stray reads do not see them."""
 PASSES_PER_TURN = 8
 """More would spread a turn's cost further, but a stride of 2**n puts each in the same cache set."""
 _MOST_SUMMED_BYTES = 1 << 24
@@ -104,8 +104,9 @@ class _Screening:
         if not all(total.is_sound() for total in totals):
             return None
         for usage, part in self._partial_sums:
-            integers = _bytes(usage).view(f"u{usage.itemsize}")
-            integers += part.view(integers.dtype)
+            if part.any():  # one that no atomic reached need not even hold integers
+                integers = _bytes(usage).view(f"u{usage.itemsize}")
+                integers += part.view(integers.dtype)
         for total in totals:
             total.commit(windows.opened[total.usage.region])
         return Passed(sum(worker.active_threads for worker in workers), interrupted=False)
@@ -140,7 +141,7 @@ class _Screening:
             origins=(*[0] * len(fixed), *(starts[usage.positions[0]] for usage in self._usages)),
             allocation_slots=range(len(fixed), len(fixed) + len(self._usages)),
             trusts_shapes=program.shapes_hold,
-            aliases_on_chip=program.calls("dynamic_address"),
+            aliases_on_chip=program.calls("dynamic_address") or not program.shapes_hold,
         )
 
     def _add_on_chip(self, core: Core) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpumem.trace.events import Argument
-from gpumem.virtual.engine.contract import SHARED_BASE, ByValue, Geometry, Program
+from gpumem.virtual.engine.contract import ByValue, Geometry, Program, is_constant
 from gpumem.virtual.engine.native.stamps import phase_bits_for
 from gpumem.virtual.engine.native.structures import WORD
 from gpumem.virtual.engine.region import Memory, Region
@@ -27,7 +27,7 @@ class Task:
         self.views: defaultdict[Region | None, dict[int, Argument]] = defaultdict(dict)
         """The arrays and pointers in each allocation, by position. None has those in none."""
         for position, argument in enumerate(arguments):
-            if isinstance(argument, Argument) and argument.address < SHARED_BASE:
+            if isinstance(argument, Argument) and not is_constant(argument):
                 self.views[memory.region_at(argument.address)][position] = argument
         self.phase_bits = phase_bits_for(geometry.blocks)
         self.shared_bytes = program.shared_bytes + geometry.shared_bytes

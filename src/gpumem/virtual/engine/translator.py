@@ -1,9 +1,9 @@
 """Translates the Python in `native/` into LLVM's language, so the engine needs no compiler.
 
-The subset has assignments, `if`, `while`, `for` over a `range` or a constant, calls, `min` and
-`max`. A value is a 64-bit integer, or an address whose annotation says what lies there. `//` and
-`%` take their operands as unsigned. An expression with no local variable and no call is worked
-out here, by Python.
+The subset has assignments, `if`, `while`, `for` over a rising `range` or a constant, calls, and
+`min` and `max` of two. A value is a 64-bit integer, or an address whose annotation says what lies
+there; a variable keeps the kind of its first value. `//` and `%` take their operands as unsigned.
+An expression with no local variable and no call is worked out here, by Python.
 """
 
 import ast
@@ -13,6 +13,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from operator import index as as_integer
 from types import ModuleType, UnionType
 from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
@@ -79,8 +80,12 @@ def _plain(kind: Any) -> Any:
     return get_args(kind)[0] if isinstance(kind, UnionType) else kind
 
 
+@functools.cache
 def _signature(function: Native) -> tuple[dict[str, Any], Any]:
     """The kinds of its parameters and of its result. A result is always passed as a word."""
+    wanted = [*inspect.signature(function).parameters, "return"]
+    if list(getattr(function, "__annotations__", ())) != wanted:
+        raise TypeError(f"{function.__name__} needs each parameter and its result annotated")
     parameters = {name: _plain(kind) for name, kind in function.__annotations__.items()}
     return parameters, parameters.pop("return")
 
@@ -150,7 +155,15 @@ class _Body:
 
     def _statements(self, body: list[ast.stmt]) -> bool:
         """Returns whether they are known to return, so that nothing after them is translated."""
-        return any(self._statement(node) for node in body)
+        for node in body:
+            try:
+                if self._statement(node):
+                    return True
+            except SyntaxError:
+                raise
+            except Exception as error:
+                raise self._refusal(node, f" ({error})") from error
+        return False
 
     def _statement(self, node: ast.stmt) -> bool:
         match node:
@@ -186,16 +199,26 @@ class _Body:
                 for item in self._evaluate(items):
                     self._statements([ast.Assign([target], ast.Constant(item)), *body])
             case ast.For(target, ast.Call(ast.Name("range"), [*limits]), body, []):
-                limits = [ast.Constant(0), *limits] if len(limits) == 1 else limits
-                start, end, step, *_ = *limits, ast.Constant(1)
-                last = ast.Name(f"end{next(self._numbers)}")
-                self._assign(last, self._value(end))
-                self._assign(target, self._value(start))
-                test = ast.Compare(target, [ast.Lt()], [last])
-                self._loop(test, [*body, ast.AugAssign(target, ast.Add(), step)])  # type: ignore[arg-type]
+                self._count(target, limits, body)
             case _:
                 raise self._refusal(node)
         return False
+
+    def _count(self, target: ast.expr, limits: list[ast.expr], body: list[ast.stmt]) -> None:
+        limits = [ast.Constant(0), *limits] if len(limits) == 1 else limits
+        start, end, step, *_ = *limits, ast.Constant(1)
+        if self._is_constant(step) and self._evaluate(step) < 1:
+            raise ValueError("a range counts upwards")
+        counter, last = self._kept(start), self._kept(end)
+        advance = ast.AugAssign(counter, ast.Add(), step)
+        test = ast.Compare(counter, [ast.Lt()], [last])
+        self._loop(test, [ast.Assign([target], counter), *body, advance])
+
+    def _kept(self, node: ast.expr) -> ast.Name:
+        """A new variable that starts with an expression's value."""
+        name = ast.Name(f"kept{next(self._numbers)}")
+        self._assign(name, self._value(node))
+        return name
 
     def _loop(self, test: ast.expr, body: list[ast.stmt]) -> None:
         top, inside, end = self._label(), self._label(), self._label()
@@ -216,9 +239,9 @@ class _Body:
     def _value(self, node: ast.expr) -> _Value:
         if self._is_constant(node):
             known = self._evaluate(node)
-            return (
-                self._module.table(known) if type(known) is tuple else _Value(str(int(known or 0)))
-            )
+            if type(known) is tuple:
+                return self._module.table(known)
+            return _Value(str(int(as_integer(known or 0))))
         match node:
             case ast.Name() | ast.Attribute() | ast.Subscript():
                 return self._load(self._place(node))
@@ -232,8 +255,7 @@ class _Body:
             case ast.UnaryOp(ast.Not(), operand):
                 return self._value(ast.Compare(operand, [ast.Eq()], [ast.Constant(0)]))
             case ast.BoolOp(operator, [first, *others]):
-                kept = ast.Name(f"first{next(self._numbers)}")
-                self._assign(kept, self._value(first))
+                kept = self._kept(first)
                 rest = ast.BoolOp(operator, others) if len(others) > 1 else others[0]
                 either = isinstance(operator, ast.Or)
                 return self._value(ast.IfExp(kept, *((kept, rest) if either else (rest, kept))))
@@ -257,9 +279,11 @@ class _Body:
             operands = f"ptr {own}, ptr {original}, i64 {size}, i1 false"
             self._code.append(f"call void @llvm.memcpy.p0.p0.i64({operands})")
             return _Value(own, kind)
+        parameters, result = _signature(callee)
+        if len(arguments) != len(parameters):
+            raise TypeError(f"{callee.__name__} takes {len(parameters)} arguments")
         if callee not in self._module.needed:
             self._module.needed.append(callee)
-        parameters, result = _signature(callee)
         passed = (self._convert(*pair) for pair in zip(arguments, parameters.values(), strict=True))
         listed = ", ".join(f"{_llvm_type(kind)} {text}" for text, kind in passed)
         return self._convert(self._emit(f"call i64 @{symbol(callee)}({listed})"), result)
@@ -286,6 +310,9 @@ class _Body:
     def _load(self, place: _Place) -> _Value:
         if get_origin(place.kind) is Annotated:
             return _Value(place.pointer, get_args(place.kind)[0])
+        if place.kind is bytes:
+            byte = self._emit(f"load i8, ptr {place.pointer}{place.alias}")
+            return self._emit(f"zext i8 {byte.text} to i64")
         instruction = f"load {_llvm_type(place.kind)}, ptr {place.pointer}{place.alias}"
         return self._emit(instruction, place.kind)
 
@@ -344,6 +371,10 @@ class _Body:
     def _jump(self, to: str, then: str) -> None:
         self._code += [f"br label %{to}", f"{then}:"]
 
-    def _refusal(self, node: ast.AST) -> SyntaxError:
-        where = f"{self._function.__name__} in {self._function.__module__}"
-        return SyntaxError(f"Native code cannot use `{ast.unparse(node)}`, as {where} does.")
+    def _refusal(self, node: ast.stmt | ast.expr, reason: str = "") -> SyntaxError:
+        code = self._function.__code__
+        line = getattr(node, "lineno", code.co_firstlineno)
+        text = ast.unparse(ast.fix_missing_locations(node)).partition("\n")[0]
+        return SyntaxError(
+            f"Native code cannot use `{text}`{reason}", (code.co_filename, line, 1, "")
+        )

@@ -24,7 +24,7 @@ class Build(NamedTuple):
     allocation_slots: range = range(0)
     trusts_shapes: bool = False
     aliases_on_chip: bool = False
-    """Shared arrays of different types may lie over one another."""
+    """An access on chip may cover part of another's element."""
 
 
 BUILD = Build()

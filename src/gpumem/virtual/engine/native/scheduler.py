@@ -101,7 +101,8 @@ def _release_barrier(worker: Worker) -> int:
                     worker.stop[0] = True
                 else:
                     record_fault(worker, s.BARRIER, thread.barrier, 0, s.SHARED, first)
-            thread.barrier, thread.partners, thread.present = None, 0, 0
+            thread.barrier = None
+            thread.partners = thread.present = thread.ballot = 0
             arrived += 1
     worker.last_arrivals, worker.last_votes = arrived, worker.votes
     worker.lanes_waiting = worker.votes = 0

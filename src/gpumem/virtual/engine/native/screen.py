@@ -58,6 +58,7 @@ def run_whole_block(shared_worker: Worker) -> None:
         worker.thread.accesses = 0
         run_kernel(worker)
         worker.active_threads += worker.thread.accesses
+    # Whatever is not copied back here is lost.
     shared_worker.active_threads += worker.active_threads
     for number in BUILD.allocation_slots:
         slot, total = worker.slots[number], shared_worker.slots[number]
@@ -83,7 +84,7 @@ def check(worker: Worker, access: AccessRow, number: int, address: int, outside:
         if BUILD.passes_per_turn > 1:
             # The next threads will want this, and a processor cannot foresee so many streams.
             prefetch(slot.host + offset + PREFETCH_BYTES)
-        if role == IN_PLACE and _unpaired(worker, access.kind, slot, address):
+        if role == IN_PLACE and _unpaired(worker, access, slot, address, offset):
             give_up(worker)
         if access.kind == READ:
             slot.loads += 1
@@ -123,16 +124,19 @@ def _fits(access: AccessRow, slot: Slot, offset: int) -> bool:
     return within and offset % access.size == 0
 
 
-def _unpaired(worker: Worker, kind: int, slot: Slot, address: int) -> bool:
+def _unpaired(worker: Worker, access: AccessRow, slot: Slot, address: int, offset: int) -> bool:
     """A read stays pending until the same thread writes there. Only one may be pending."""
     thread = worker.block_stamp + worker.thread.number
-    paired = slot.pending == address and slot.pending_thread == thread
-    if kind == WRITE:
-        slot.pending = 0 if paired else slot.pending
+    if slot.pending == address and slot.pending_thread == thread:
+        slot.pending = address if access.kind == READ else 0
         return False
-    crowded = slot.pending != 0 and not paired
-    slot.pending, slot.pending_thread = address, thread
-    return crowded
+    # Reads leave a mark too. So if a thread waits for another core's store, that core gives up.
+    element = divide_exactly(offset, access.size)
+    if slot.marks[element] or (access.kind == READ and slot.pending):
+        return True
+    if access.kind == READ:
+        slot.pending, slot.pending_thread, slot.marks[element] = address, thread, 1
+    return False
 
 
 def _clashes(worker: Worker, kind: int, slot: Slot, cell: int) -> bool:

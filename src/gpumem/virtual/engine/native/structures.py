@@ -32,7 +32,9 @@ FAULTS = (
     "race",
     "barrier",
 )
-PAST_ARRAY, PAST_BLOCK, USED_FREED, NOT_DEVICE, MISALIGNED, UNWRITTEN, RACE, BARRIER = range(8)
+PAST_ARRAY, PAST_BLOCK, USED_FREED, NOT_DEVICE, MISALIGNED, UNWRITTEN, RACE, BARRIER = range(
+    len(FAULTS)
+)
 FAULT_KINDS = len(FAULTS)
 
 ERRORS = (None, "cudaErrorIllegalAddress", "cudaErrorMisalignedAddress")
@@ -106,6 +108,7 @@ class Window(ctypes.Structure):
     write_times: list[int]
     read_times: list[int]
     # Tallies. Spans are offsets, from the lowest to one past the highest.
+    # An atomic counts as a load and as a store.
     loads: int
     stores: int
     atomics: int

@@ -11,7 +11,7 @@ def has_lane(lanes: int, lane: int) -> bool:
 
 @out_of_line
 def release_lanes(worker: Worker) -> int:
-    """Returns how many. One whose partners never come is left to the barrier, which reports it."""
+    """Returns how many. One whose partners never come is left to the block's barrier."""
     released = 0
     for first in range(0, worker.running_count, WARP):
         released += _release_warp(worker, first, min(WARP, worker.running_count - first))
