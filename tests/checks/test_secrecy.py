@@ -25,6 +25,8 @@ def told(case, answer, style):
     limit = 48 * 1024
     run = case.run(answer, n, animal)
     with case.part("a"):
+        if style == "quote" and run.error:
+            case.fail(f"Mind the size of the block. You raise: {run.error}")
         value = run.value
         if case.hidden:
             case.fail({
@@ -83,6 +85,24 @@ def test_fixed_text_is_kept_and_values_are_masked(notebook, style, message):
 )
 def test_an_exception_is_named_without_its_text(notebook, body):
     assert "Error" in shown(notebook, body) or "is raised" in shown(notebook, body)
+
+
+@pytest.mark.parametrize(
+    "body, wording",
+    [
+        ("n / 0", "It stops: `ZeroDivisionError`: a division by zero."),
+        ("cuda_check(cudart.cudaMalloc(n << 30))", "fails with `cudaErrorMemoryAllocation`."),
+        ("return 'a multiple'", "Use a multiple of 32, not …"),
+    ],
+)
+def test_our_wording_is_kept_where_the_answer_happens_to_share_it(notebook, body, wording):
+    assert wording in shown(notebook, body)
+
+
+@pytest.mark.parametrize("start", ["", "Mind the size ", "Mind the size of the block. You raise: "])
+def test_a_quoted_text_is_masked_though_it_starts_like_our_wording(notebook, start):
+    message = shown(notebook, f"raise ValueError({start!r} + {SPELT})", "quote")
+    assert message == "Mind the size of the block. You raise: …"
 
 
 def test_an_exception_in_the_check_itself_is_named_without_its_text(notebook):

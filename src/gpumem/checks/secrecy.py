@@ -30,12 +30,13 @@ class Censor:
     """`files` are the student's, `names` any others that may be shown, `hidden` the cases."""
 
     def __init__(
-        self, check_file: str, files: Iterable[str], names: Iterable[str], hidden: Sequence[object]
+        self, check_file: str, files: Iterable[str], names: Sequence[str], hidden: Sequence[object]
     ) -> None:
         cells = [linecache.getlines(file) for file in files]
         self._last_line = max(map(len, cells), default=0)
-        own = [*_fixed_text(check_file), *(line.strip() for cell in cells for line in cell)]
-        ours = _our_text()
+        checks, ours = _fixed_text(check_file), _our_text()
+        self._wording = [*checks, *ours, *names]
+        own = [*checks, *(line.strip() for cell in cells for line in cell)]
         # Among all of gpumem's phrases, a short one could match a value by chance.
         self._phrases = [text for text in own if _WORD.search(text)]
         self._phrases += [text for text in ours if len(_WORD.findall(text)) > 1]
@@ -45,28 +46,35 @@ class Censor:
     def mask(self, message: str, echoes: Iterable[str] = ()) -> str:
         """`echoes` are texts that the answer made, and could have spelt its input in."""
         for echo in sorted(echoes, key=len, reverse=True):
-            message = _without(echo, message)
+            message = _without(echo, message, _spans(self._wording, message))
         spans = [line.span() for line in _LINE.finditer(message) if int(line[1]) <= self._last_line]
-        for phrase in self._phrases:
-            if phrase in message:
-                spans += [found.span() for found in re.finditer(re.escape(phrase), message)]
+        spans += _spans(self._phrases, message)
 
         def shown(token: re.Match[str]) -> str:
-            fixed = any(start <= token.start() and token.end() <= stop for start, stop in spans)
             known = token[0] in self._words or token[0].removesuffix("s") in self._words
-            return token[0] if fixed or known else MASK
+            return token[0] if known or _within(spans, *token.span()) else MASK
 
         return _MASKS.sub(MASK, _TOKEN.sub(shown, message))
 
 
-def _without(echo: str, message: str) -> str:
-    """A message may quote only the start of a long text."""
-    shortest = echo[:8]
-    start = message.find(shortest) if len(echo) >= 4 else -1
+def _spans(texts: Iterable[str], message: str) -> list[tuple[int, int]]:
+    patterns = (re.escape(text) for text in texts if text and text in message)
+    return [found.span() for pattern in patterns for found in re.finditer(pattern, message)]
+
+
+def _within(spans: list[tuple[int, int]], start: int, stop: int) -> bool:
+    return any(first <= start and stop <= last for first, last in spans)
+
+
+def _without(echo: str, message: str, ours: list[tuple[int, int]], after: int = 0) -> str:
+    """A message may quote only the start of a long text. A match inside our wording is chance."""
+    start = message.find(echo[:8], after) if len(echo) >= 4 else -1
     if start < 0:
-        return message
-    length = len(commonprefix([message[start:], echo]))
-    return message[:start] + MASK + _without(echo, message[start + length :])
+        return message[after:]
+    stop = start + len(commonprefix([message[start:], echo]))
+    if _within(ours, start, stop):
+        return message[after : start + 1] + _without(echo, message, ours, start + 1)
+    return message[after:start] + MASK + _without(echo, message, ours, stop)
 
 
 @cache
