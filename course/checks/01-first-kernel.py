@@ -4,9 +4,6 @@ from gpumem.checks import exercise, prediction
 from gpumem.cuda_utils import device_view
 from gpumem.trace.events import Allocate
 
-FIXED_GRIDS = range(20_000, 2**23)
-"""So many threads for one element suggest a fixed grid, which is then tried on a longer array."""
-
 prediction(
     "who",
     points=3,
@@ -139,13 +136,11 @@ def reverse(case, reverse):
     " the kernel touched it, and moves the result back when the host does. No line says so.",
 )
 def scale_on_gpu(case, scale_on_gpu):
-    threads = judge_scaling(case, scale_on_gpu, case.given)
-    if case.given == 1 and threads in FIXED_GRIDS:
-        judge_scaling(case, scale_on_gpu, threads + 1)
+    for n in case.lengths():
+        judge_scaling(case, scale_on_gpu, n)
 
 
 def judge_scaling(case, scale_on_gpu, n):
-    """Gives the number of threads that were launched."""
     a, b = case.random(n), case.rng.uniform(2, 3)
     expected = a * b
     case.follow(a)
@@ -191,4 +186,3 @@ def judge_scaling(case, scale_on_gpu, n):
                     "wrong-call",
                     launch,
                 )
-    return threads

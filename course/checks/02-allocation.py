@@ -105,8 +105,8 @@ def grow(case, grow):
         else:
             case.expect(
                 old_d in [free.address for free in run.frees],
-                f"The old block of {have:,} bytes is still allocated, and `scratch_d` no longer"
-                " holds its address.",
+                f"The old block of {have:,} bytes is never given to `cudaFree`, and `scratch_d` no"
+                " longer holds its address.",
                 "leak",
                 block.allocated,
             )

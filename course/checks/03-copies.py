@@ -29,6 +29,8 @@ prediction(
         "first": "The destination is the first argument, but the constant names the source first.",
         "second": "An offset stays on its own side. Where is each end?",
         "third": "Find the source, then the destination, and name them in that order.",
+        "cudaMemcpyDefault": "That would work, but the task asks for the constant that names"
+        " both ends.",
     },
     explanation="The arguments read *to, from*, and the constant reads *from, to*."
     " `cudaMemcpyDefault` would work for all three, but would not say what you meant.",

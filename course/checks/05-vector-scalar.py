@@ -6,9 +6,6 @@ from gpumem.host import site
 from gpumem.session import cuda, cudart
 from gpumem.trace.events import Launch
 
-FIXED_GRIDS = range(20_000, 2**23)
-"""So many threads for one element suggest a fixed grid, which is then tried on a longer array."""
-
 
 @cuda.jit
 def kernel(a, b, c):
@@ -191,14 +188,8 @@ def copy_in(case, copy_in):
     " thread. The launch only queues the kernel, so nothing has to wait yet.",
 )
 def launch(case, launch):
-    judge_any_length(case, judge_launch, launch)
-
-
-def judge_any_length(case, judge, answer):
-    run = judge(case, answer, case.given)
-    threads = sum(launch.grid[0] * launch.block[0] for launch in run.launches)
-    if case.given == 1 and threads in FIXED_GRIDS:
-        judge(case, answer, threads + 1)
+    for n in case.lengths():
+        judge_launch(case, launch, n)
 
 
 def judge_launch(case, launch, n):
@@ -257,7 +248,6 @@ def judge_launch(case, launch, n):
         if other := next((e for e in run.launches if e.kernel != kernel.__name__), None):
             message = f"You launch `{other.kernel}`. Launch the `kernel` that you are given."
             case.credit(0.5, message, "wrong-call", other)
-    return run
 
 
 @exercise(
@@ -403,7 +393,8 @@ def expect_a_launch(case, run):
     " shape. Taking sizes from `nbytes` and types from `dtype` makes it hold for any element type.",
 )
 def square_plus(case, square_plus):
-    judge_any_length(case, judge_port, square_plus)
+    for n in case.lengths():
+        judge_port(case, square_plus, n)
 
 
 def judge_port(case, square_plus, n):
@@ -436,8 +427,8 @@ def judge_port(case, square_plus, n):
         run.expect_computed_by_kernel(np.asarray(c))
         run.expect_new_array(given, "a")
         if n > 1 and all(launch.report.traffic.active_threads < 2 for launch in run.launches):
-            message = f"One thread does all {n:,} elements. Share them among many threads."
-            case.credit(0.5, message, "serial-kernel", run.launches[-1])
+            # Only advice: release 1.0 of the task does not ask for more than one thread.
+            case.praise(f"One thread does all {n:,} elements. Many would be far faster.")
     with case.part("You move the data yourself"):
         run.expect_manual_memory()
         expect_a_launch(case, run)
@@ -448,7 +439,6 @@ def judge_port(case, square_plus, n):
     with case.part("Nothing leaks"):
         expect_a_launch(case, run)
         run.expect_no_leak()
-    return run
 
 
 prediction(

@@ -17,8 +17,6 @@ from gpumem.trace.events import (
 )
 
 CALLS = (Allocate, Work, Wait, Free, CreateStream, RecordEvent, StreamWaitsForEvent)
-FIXED_GRIDS = range(3000, 2**23)
-"""So many threads for 20 elements suggest a fixed grid, which is then tried on a longer array."""
 
 
 @exercise(
@@ -163,12 +161,9 @@ def races(case, count_positive):
         run.expect_no_finding("race", "barrier-divergence")
         expect_counted_on_device(case, run, x)
         reports = [launch.report for launch in run.launches if launch.report]
-        case.expect(
-            x.size < 100 or any(report.traffic.active_threads > 1 for report in reports),
-            "One thread does all the counting. Keep the threads, and make their additions safe.",
-            "serial-kernel",
-            run.launches[-1],
-        )
+        if all(report.traffic.active_threads < 2 for report in reports):
+            # Only advice: release 1.0 of the task does not ask for more than one thread.
+            case.praise("One thread does all the counting. Many can, if each addition is atomic.")
     with case.part("The counter starts at zero"):
         run.expect_no_finding("uninitialised-read")
         expect_counted_on_device(case, run, x)
@@ -298,13 +293,11 @@ def five_faults(case, square, squares):
             else:
                 judge_error_checks(case, squares)
         return
-    threads = judge_squares(case, squares, case.given)
-    if case.given == 20 and threads in FIXED_GRIDS:
-        judge_squares(case, squares, threads + 1)
+    for n in case.lengths():
+        judge_squares(case, squares, n)
 
 
 def judge_squares(case, squares, n):
-    """Gives the number of threads that were launched."""
     x = case.random(n)
     given = x.copy()
     case.follow(x)
@@ -350,7 +343,6 @@ def judge_squares(case, squares, n):
             run.bytes_moved("DtoH"), "This counts once the result comes back.", "no-copy-back"
         )
         run.expect_no_leak()
-    return threads
 
 
 prediction(

@@ -55,6 +55,12 @@ def handed(case, handed):
     with case.part("a"):
         case.run(handed, idle).expect_no_error()
 
+@exercise(points=1, form="write", explanation="x", parts={"a": 1})
+def cleared(case, clear):
+    with case.part("a"):
+        case.run(clear, case.allocate(40)).expect_no_error()
+
+prediction("numbered", points=2, expected={1: 2, 2: 3}, wrong={1: "one", 2: "two", 9: "nine"})
 prediction("typed", points=1, expected={"flag": True, "tool": "none", "size": 8}, explanation="x")
 prediction("code", points=1, expected="cudaSuccess", explanation="cudaSuccess it is")
 prediction("each", points=2, expected={"x": 4711, "y": [True, 0.1]}, explanation="4711")
@@ -312,3 +318,15 @@ def test_a_line_in_another_cell_says_which(notebook):
     assert (result.parts[0].line, result.parts[0].cell) == (2, "the cell that defines `half`")
     assert "Line 2 of the cell that defines <code>half</code>" in result.html()
     assert judge("ep/doubled", notebook("def doubled(a): a / None")).parts[0].cell == ""
+
+
+def test_the_checks_own_calls_are_not_put_down_to_the_check_cell(notebook):
+    answer = "def clear(p):\n    cudart.cudaMemset(p, 0, 41)"
+    (part,) = notebook(answer, "import gpumem\nresult = gpumem.check('ep/cleared')")["result"].parts
+    assert "The check's set-up allocates 40 bytes." in part.message
+    assert part.code == "cudart.cudaMemset(p, 0, 41)"
+
+
+def test_a_wrong_value_has_its_own_nudge_and_a_key_is_not_taken_for_one():
+    parts = judge("ep/numbered", {"numbered": {1: 9, 2: 1}}).parts
+    assert [part.message for part in parts] == ["nine", "two"]

@@ -22,6 +22,7 @@ from gpumem.checks.provenance import Provenance
 from gpumem.checks.result import WAITS_FOR, Part
 from gpumem.checks.run import Run
 from gpumem.cuda_utils import cuda_check
+from gpumem.findings.wording import threads_of
 from gpumem.host.cells import line_number
 from gpumem.session import Gpu
 from gpumem.session.facade import Kernel
@@ -31,6 +32,7 @@ from gpumem.trace.site import NOWHERE, Site
 Extent = int | tuple[int, ...]
 At = Event | Site | None
 """The call, or the line, that a failure points at."""
+LONGEST_RETRY = 2**23
 
 
 class Case:
@@ -102,6 +104,14 @@ class Case:
         if site.file in self._attempt.files:
             part.line, part.code = line_number(site), site.text
             part.cell = self._attempt.other_cell(site)
+
+    def lengths(self) -> Iterator[int]:
+        """`given`; then, if the shortest case got a grid that covers the longest, one beyond it."""
+        yield self.given
+        visible = [given for given in self._check.visible if isinstance(given, int)]
+        threads = sum(map(threads_of, self.runs[-1].launches))
+        if self.given == min(visible) and max(visible) <= threads < LONGEST_RETRY:
+            yield threads + 1
 
     def random(self, shape: Extent, dtype: DTypeLike = "float32") -> np.ndarray:
         if np.issubdtype(dtype, np.integer):

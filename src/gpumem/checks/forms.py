@@ -37,29 +37,31 @@ def prediction(
     wrong: Mapping[Any, str] | None = None,
     rtol: float = 1e-9,
 ) -> Check:
-    """`wrong` holds a nudge for each likely wrong value or, for a dict, for each key."""
+    """`wrong` holds a nudge for each likely wrong value and, for a dict, for each key."""
     expected = plain(expected)
     if isinstance(expected, Other) and not expected.text:
         raise ValueError(f"{name}: the expected value is too large to be a prediction")
     nudges = {plain(value): nudge for value, nudge in (wrong or {}).items()}
+    by_key = {k: nudges.pop(k, RETHINK) for k in expected} if isinstance(expected, dict) else {}
+
+    def expect_same(case: "Case", answer: object, right: object, otherwise: str) -> None:
+        if not _same(answer, right, rtol):
+            nudge = next((n for value, n in nudges.items() if _same(answer, value, rtol)), None)
+            if not nudge:
+                _expect_type(case, answer, _type(right))
+            case.fail(nudge or otherwise, "wrong-prediction")
 
     def judge_value(case: "Case", answer: object) -> None:
         answer = plain(answer)
-        nudge = next((n for value, n in nudges.items() if _same(answer, value, rtol)), None)
         with case.part(WHOLE):
-            if not _same(answer, expected, rtol):
-                if not nudge:
-                    _expect_type(case, answer, _type(expected))
-                case.fail(nudge or RETHINK, "wrong-prediction")
+            expect_same(case, answer, expected, RETHINK)
 
     def judge_each(case: "Case", answer: object) -> None:
         answer = _as_dict(case, name, answer)
         for key, value in expected.items():
             with case.part(f"`{key}`"):
                 case.expect(answer.get(key, ...) is not ..., "Not answered yet.")
-                if not _same(answer[key], value, rtol):
-                    _expect_type(case, answer[key], _type(value))
-                    case.fail(nudges.get(key, RETHINK), "wrong-prediction")
+                expect_same(case, answer[key], value, by_key[key])
 
     shape: dict[str, Any]
     if isinstance(expected, dict) and expected:
@@ -82,7 +84,7 @@ def ordering(
 ) -> Check:
     """Each rule is (earlier step, later step, why). Any order that keeps every rule is right."""
     # A label that named the two steps would give the answer away, and so may their order.
-    labels = [f"Dependent pair {number} is in order" for number in range(1, len(rules) + 1)]
+    labels = [f"Two steps are in order ({k + 1} of {len(rules)})" for k in range(len(rules))]
     listed = sorted(map(str, steps))
 
     def judge(case: "Case", answer: object) -> None:

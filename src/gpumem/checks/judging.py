@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
 
 from gpumem import session
 from gpumem.checks import catalogue, causes
@@ -17,6 +18,11 @@ from gpumem.checks.failure import NotDone
 from gpumem.checks.result import Part, Result
 from gpumem.checks.secrecy import Censor
 from gpumem.findings.wording import listed
+from gpumem.trace.site import CHECK
+
+# A call is put down to the nearest frame that is no library's. Without this one, that would be the
+# check cell's, and the notebook's variables would name the check's allocations.
+_as_the_check = eval(compile("lambda work: work()", CHECK.file, "eval"), {})
 
 
 class _Discard(io.TextIOBase):
@@ -57,7 +63,7 @@ def _judge(
     cases: list[Case] = []
     pictures: list[str] = []
     for number in range(len(check.visible) + hidden * len(check.hidden)):
-        case = _judge_case(check, number, attempt, lender)
+        case = _as_the_check(partial(_judge_case, check, number, attempt, lender))
         if not cases or not (case.hidden or _passed(case) or not all(map(_passed, cases))):
             pictures = case.pictures + _draw(check, case)
         cases.append(case)

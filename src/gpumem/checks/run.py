@@ -1,6 +1,7 @@
 """One call of the student's code, and the judgements that its trace allows."""
 
 import ctypes
+import re
 from collections.abc import Collection, Container
 from dataclasses import replace
 from functools import partial
@@ -18,7 +19,7 @@ from gpumem.findings.kinds.uninitialised_read import NOT_CLEARED
 from gpumem.findings.touches import Touches, touches_of
 from gpumem.findings.wording import access_of, type_name
 from gpumem.session import Gpu
-from gpumem.trace.events import ON_DEVICE, SUCCESS, Allocate, Copy, Event, Free, Launch, Wait
+from gpumem.trace.events import ON_DEVICE, SUCCESS, Allocate, Copy, Event, Free, Launch, Reset, Wait
 from gpumem.trace.site import Site
 
 E = TypeVar("E", bound=Event)
@@ -46,6 +47,8 @@ class Run:
         self._directions: dict[int, str] = {}
         self._host_bytes: dict[int, bytes] = {}
         self._waiting: list[Event] = []
+        self._resets: dict[int, Reset] = {}
+        """By an allocation's number, the reset that destroyed it."""
         self.launch_lines: dict[int, Site] = {}
         """By a launch's number, the answer's own line, where a helper made the launch for it."""
         self._memory = gpu.trace.memory()
@@ -72,6 +75,8 @@ class Run:
             self._waiting.append(event)
         if isinstance(event, Launch) and (line := self._calling.own_line()).line:
             self.launch_lines[event.number] = line
+        if isinstance(event, Reset) and event.error == SUCCESS:
+            self._resets |= {block.allocated.number: event for block in self._memory.live()}
         direction = ""
         if isinstance(event, Copy) and event.error == SUCCESS:
             direction = "to".join(self._side(end.address) for end in (event.src, event.dst))
@@ -127,6 +132,11 @@ class Run:
     def ended(self) -> Site:
         """The line at which the student's function returned."""
         return self._calling.ended
+
+    @property
+    def _result_at(self) -> Site | None:
+        """The `return`, if it works the result out. Otherwise any line may have done so."""
+        return self.ended if re.match(r"return\b *(?!\w* *(#|$))\S", self.ended.text) else None
 
     @property
     def raised_at(self) -> Site | None:
@@ -203,7 +213,10 @@ class Run:
             raise Failure(message, "wrong-call")
         kept = [int(address) for address in keep if hasattr(address, "__int__")]
         live = {block.allocated.number for block in self._memory.live()}
-        own = (event for event in self.allocations if event.owner == "program")
+        own = [event for event in self.allocations if event.owner == "program"]
+        if reset := next((self._resets[e.number] for e in own if e.number in self._resets), None):
+            message = "A reset is no free: it destroys your caller's memory too. Use `cudaFree`."
+            raise Failure(message, "leak", reset)
         lost = [event for event in own if event.number in live and event.address not in kept]
         if lost:
             if self.error is not None:
@@ -295,7 +308,7 @@ class Run:
                 "The result holds values that no kernel wrote, so the host did some of the work."
                 " Let the GPU compute every element, to the last step.",
                 "host-computed",
-                self.launches[-1] if self.launches else None,
+                self._result_at,
             )
 
     def expect_computed_by_kernel(self, result: np.ndarray | None = None) -> None:
@@ -319,7 +332,7 @@ class Run:
                 "The result is not what came back from the kernel's output."
                 " Let the kernel compute it, not NumPy, and copy that block to the host.",
                 "host-computed",
-                self.ended,
+                self._result_at,
             )
 
     def _came_back(self, result: np.ndarray, written: set[int]) -> bool:

@@ -10,7 +10,7 @@ from gpumem.host.cells import place
 from gpumem.trace.events import Copy, Event, Launch, Memset, Stale
 from gpumem.trace.kernel import Fault, Thread
 from gpumem.trace.memory import Block
-from gpumem.trace.site import Site
+from gpumem.trace.site import CHECK, Site
 
 SPACES = {
     "device": "device memory",
@@ -44,9 +44,13 @@ def sentence(text: str) -> str:
 
 def line_of(other: Site, here: Site) -> str:
     """Point from the line that a finding is about to another."""
-    if other == here:
+    if other == here != CHECK:
         return "this same line"
     return place(other, here) if other.line else "an earlier line"
+
+
+def at_line(other: Site, here: Site) -> str:
+    return f"{'in' if other == CHECK else 'at'} {line_of(other, here)}"
 
 
 def name_of(block: Block, here: Site) -> str:
@@ -61,7 +65,7 @@ def freed_at(freed: Event, here: Site) -> str:
     """Where a free was. One that named another allocation's pointer needs saying so."""
     operand = freed.stale_operand
     through = f", through {operand.name or 'a stale pointer'}" if operand else ""
-    return f"{line_of(freed.site, here)}{through}"
+    return f"{at_line(freed.site, here)}{through}"
 
 
 def work_of(event: Event) -> str:

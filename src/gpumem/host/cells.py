@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from gpumem.host import source
 from gpumem.host.patches import Patches
-from gpumem.trace.site import Site
+from gpumem.trace.site import CHECK, Site
 from gpumem.units import shorten
 
 if TYPE_CHECKING:
@@ -85,6 +85,8 @@ def place(site: Site, here: Site | None = None) -> str:
     It is plain "line 3" in the running cell, or in a script. `here` is the line that the message
     is about, if `site` is another that it points to.
     """
+    if site == CHECK:
+        return "the check's set-up"
     line = f"line {line_number(site)}"
     if _is_at_hand(site, here):
         return line if here is None or _is_at_hand(here, here) else f"{line} of this cell"

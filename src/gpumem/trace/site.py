@@ -16,3 +16,5 @@ class Site(NamedTuple):
 
 
 NOWHERE = Site("", 0)
+CHECK = Site("<check>", 1)
+"""Where the calls are that an exercise's check makes by itself."""

@@ -85,8 +85,7 @@ class BadFree(Rule):
             return
         self.report(
             event,
-            f"{event.call} frees {name} twice: it was already freed at "
-            f"{freed_at(freed, event.site)}.",
+            f"{event.call} frees {name} twice: it was already freed {freed_at(freed, event.site)}.",
             "The variable still holds the old address, which may by now be another allocation's.",
             self._free_once(event, freed),
         )
@@ -96,7 +95,7 @@ class BadFree(Rule):
         other = name_of(victim, event.site) if victim else "another allocation"
         self.report(
             event,
-            f"{event.call} is given {name}, which was already freed at "
+            f"{event.call} is given {name}, which was already freed "
             f"{freed_at(stale.freed, event.site)}, and so frees {other} instead.",
             f"A pointer keeps its address after a free, and this address has since gone to {other}."
             " CUDA sees only the number, so no error is returned.",

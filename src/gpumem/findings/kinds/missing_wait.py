@@ -8,7 +8,7 @@ from gpumem.findings.rule import Rule
 from gpumem.findings.run import Recent, Run, kernel_of
 from gpumem.findings.span import Span
 from gpumem.findings.touches import Certainty, Use, source_changed
-from gpumem.findings.wording import line_of, name_of, sentence, work_of
+from gpumem.findings.wording import at_line, name_of, sentence, work_of
 from gpumem.trace.events import DEFAULT_STREAM, Copy, Event, Free, Launch, Memset, Work
 from gpumem.trace.observed import HostAccess
 from gpumem.trace.ordering import Stamp
@@ -106,7 +106,7 @@ class MissingWait(Rule):
         self.report(
             second.event,
             f"{sentence(work_of(second.event))} {_verb(second)} {name_of(block, site)} while "
-            f"{work_of(first.event)} at {line_of(first.event.site, site)}, in another stream, may "
+            f"{work_of(first.event)} {at_line(first.event.site, site)}, in another stream, may "
             f"still be {'writing' if first.use.write else 'reading'} it.",
             "A non-blocking stream is not ordered against the default stream, not even by a plain "
             "cudaMemcpy."
@@ -137,7 +137,7 @@ class MissingWait(Rule):
         self.report(
             event,
             f"The host {'writes' if event.write else 'reads'} {event.name} while {work_of(work)} "
-            f"at {line_of(work.site, event.site)} may still be "
+            f"{at_line(work.site, event.site)} may still be "
             f"{'writing' if writing else 'reading'} it.",
             *_host_advice(work, self.language, event.write),
             cause=(work.site, "host", isinstance(work, Launch) and kernel_of(work)),

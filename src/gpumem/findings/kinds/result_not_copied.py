@@ -7,7 +7,7 @@ from gpumem.findings.kernel_source import LAYOUT, definition_of
 from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
 from gpumem.findings.run import Recent, Run
-from gpumem.findings.wording import host_name, line_of, name_of
+from gpumem.findings.wording import at_line, host_name, name_of
 from gpumem.host.source import parsed
 from gpumem.trace.events import Copy, Event, Launch, RecordEvent
 from gpumem.trace.memory import Block
@@ -66,7 +66,7 @@ class ResultNotCopied(Rule):
             if forgotten and (use := _first_use(twin, named_at, launch.site)):
                 self.report(
                     launch,
-                    f"{launch.kernel} writes {name} at {line_of(launch.site, use)}, but nothing "
+                    f"{launch.kernel} writes {name} {at_line(launch.site, use)}, but nothing "
                     f"reads it or copies it back. This line uses the host's {twin}.",
                     "The host's array and the device's are separate memory, and a kernel changes "
                     "only the device's.",

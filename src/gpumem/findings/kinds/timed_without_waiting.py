@@ -3,7 +3,7 @@
 from gpumem.findings.language import Language
 from gpumem.findings.rule import Rule
 from gpumem.findings.stopwatch import Stopwatch
-from gpumem.findings.wording import line_of, work_of
+from gpumem.findings.wording import at_line, work_of
 from gpumem.trace.events import Launch, Work
 from gpumem.trace.observed import ClockRead
 from gpumem.trace.ordering import Stamp
@@ -21,7 +21,7 @@ class TimedWithoutWaiting(Stopwatch, Rule):
         first = next((each for each in running if isinstance(each, Launch)), running[0])
         tool = self.language is Language.PYTHON and not stop.call.startswith("time.")
         wait = self.language.pick(python="`cuda.synchronize()`", cpp="`cudaDeviceSynchronize()`")
-        where = "" if tool else f" at {line_of(first.site, stop.site)}"
+        where = "" if tool else f" {at_line(first.site, stop.site)}"
         self.report(
             stop,
             f"{stop.call} {'stops its clock' if tool else 'is read'} while {work_of(first)}{where} "

@@ -6,8 +6,8 @@ from gpumem.findings.rule import Rule
 from gpumem.findings.touches import Touches
 from gpumem.findings.wording import (
     access_by,
+    at_line,
     freed_at,
-    line_of,
     name_of,
     sentence,
     stale_name,
@@ -98,7 +98,7 @@ class UseAfterFree(Rule):
             self.report(
                 event,
                 f"The host {'writes' if event.write else 'reads'} {event.name}, but its "
-                f"{block.space} memory was freed at {freed_at(block.freed, event.site)}.",
+                f"{block.space} memory was freed {freed_at(block.freed, event.site)}.",
                 f"{event.name} is only {holder} that memory, and does not keep it alive. On a GPU "
                 "this may end the process.",
                 f"Free the memory after its last use, or {keep} first.",
@@ -144,7 +144,7 @@ class UseAfterFree(Rule):
             self.run.spoil(spoils, (self.kind, site))
             return
         elif isinstance(freed, Reset):
-            fate = f"{freed.call} freed every allocation at {line_of(freed.site, site)}"
+            fate = f"{freed.call} freed every allocation {at_line(freed.site, site)}"
             remedy = "Allocate it again after the reset."
         elif isinstance(freed, Free) and freed.owner == "numba":
             fate = (
@@ -153,7 +153,7 @@ class UseAfterFree(Rule):
             remedy = "Keep the device array in a variable for as long as its address is in use."
         else:
             subject = subject or (name_of(block, site) if isinstance(work, Launch) else "it")
-            fate = f"{subject} was freed at {freed_at(freed, site)}"
+            fate = f"{subject} was freed {freed_at(freed, site)}"
             # In a notebook, each cell of Python is a file.
             if freed.site.file != work.site.file and self.language is Language.PYTHON:
                 remedy += " If cells ran out of order, run the one that allocates it again."
