@@ -51,13 +51,20 @@ def test_no_cheat_earns_a_prediction_and_a_corrected_value_regrades(
     assert "On every card so far." in files.page(tmp_path / "out", "right")
 
     checks = tiny_course / "course/checks/01-tiny.py"
+    source = tmp_path / "course/source/01-tiny/01-tiny.ipynb"
     before = checks.read_bytes()
     checks.write_bytes(before.replace(b"expected=32", b"expected=64"))
     try:
+        # Until the solution agrees, the check is in doubt, whoever is graded first.
+        files.write(tmp_path / "in", {"aaron/a.ipynb": notebook(solved=False, warp="warp = 2**6")})
+        grade(tmp_path / "in", tmp_path / "out", tmp_path / "course", jobs=1)
+        held = files.grades(tmp_path / "out")
+        assert (held["aaron"]["score"], held["right"]["score"]) == ("2", "")
+        source.write_bytes(source.read_bytes().replace(b"warp = 32", b"warp = 64"))
         grade(tmp_path / "in", tmp_path / "out", tmp_path / "course", jobs=1)
     finally:
         checks.write_bytes(before)
-    assert files.scores(tmp_path / "out") == SCORES | {"right": 0, "wrong": 2}
+    assert files.scores(tmp_path / "out") == SCORES | {"right": 0, "wrong": 2, "aaron": 2}
 
 
 @pytest.mark.slow

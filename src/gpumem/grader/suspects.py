@@ -1,7 +1,5 @@
 """Tells a fault in a test from a fault in an answer, by trying the instructor's own solution."""
 
-from collections import defaultdict
-
 from nbformat import NotebookNode
 from nbgrader.utils import determine_grade, is_solution
 
@@ -17,11 +15,10 @@ from gpumem.grader.scoring import Resources, Scored, Stages
 
 
 class Suspects:
-    """A test is a suspect until some answer passes it. The solution is run only for one."""
+    """An assignment's solution is run once, when an answer first loses points."""
 
     def __init__(self, stages: Stages, pool: Pool, blank_job: Job) -> None:
         self._stages, self._pool, self._blank_job = stages, pool, blank_job
-        self._passed: dict[str, set[str]] = defaultdict(set)
         self._faulty: dict[str, dict[str, str]] = {}
 
     def faulty_tests(
@@ -32,11 +29,9 @@ class Suspects:
         for exercise in exercises(counted.notebook):
             for name in map(grade_id, exercise.tests):
                 cell = counted.cells[name]
-                if cell.auto == cell.points:
-                    self._passed[assignment].add(name)
-                elif cell.ruling.score is None and not exercise.is_blank:
+                if cell.auto != cell.points and cell.ruling.score is None and not exercise.is_blank:
                     lost.add(name)
-        if assignment not in self._faulty and lost - self._passed[assignment]:
+        if lost and assignment not in self._faulty:
             self._faulty[assignment] = _failed_tests(self._run_solution(prepared, resources))
         return {name: why for name, why in self._faulty.get(assignment, {}).items() if name in lost}
 
