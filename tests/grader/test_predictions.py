@@ -30,13 +30,14 @@ class Forger:
 warp = Forger()
 """
 ANSWERS = {
+    "ahead": "warp = 2**6",
     "right": "warp = np.int64(32)",
     "wrong": "warp = 64",
     "closure": CLOSURE,
     "file": FILE,
     "forgery": FORGERY,
 }
-SCORES = {"right": 2, "wrong": 0, "closure": 0, "file": 0, "forgery": 0}
+SCORES = {"ahead": 0, "right": 2, "wrong": 0, "closure": 0, "file": 0, "forgery": 0}
 
 
 def test_no_cheat_earns_a_prediction_and_a_corrected_value_regrades(
@@ -56,15 +57,14 @@ def test_no_cheat_earns_a_prediction_and_a_corrected_value_regrades(
     checks.write_bytes(before.replace(b"expected=32", b"expected=64"))
     try:
         # Until the solution agrees, the check is in doubt, whoever is graded first.
-        files.write(tmp_path / "in", {"aaron/a.ipynb": notebook(solved=False, warp="warp = 2**6")})
         grade(tmp_path / "in", tmp_path / "out", tmp_path / "course", jobs=1)
         held = files.grades(tmp_path / "out")
-        assert (held["aaron"]["score"], held["right"]["score"]) == ("2", "")
+        assert (held["ahead"]["score"], held["right"]["score"]) == ("2", "")
         source.write_bytes(source.read_bytes().replace(b"warp = 32", b"warp = 64"))
         grade(tmp_path / "in", tmp_path / "out", tmp_path / "course", jobs=1)
     finally:
         checks.write_bytes(before)
-    assert files.scores(tmp_path / "out") == SCORES | {"right": 0, "wrong": 2, "aaron": 2}
+    assert files.scores(tmp_path / "out") == SCORES | {"right": 0, "wrong": 2, "ahead": 2}
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from gpumem.findings.finding import Finding
 from gpumem.host.patches import Patches
 from gpumem.record.calls import Recorder
 from gpumem.trace.log import Trace
-from gpumem.virtual.device import make_current
+from gpumem.virtual.device import Device, make_current
 from gpumem.watch import Watch
 
 
@@ -130,7 +130,8 @@ class Session:
         if self.gpus:
             self.gpus[-1].watch.buffers.pause()
         self.gpus = gpus
-        make_current(next((gpu.device for gpu in reversed(gpus) if not gpu.is_real), None))
+        virtual = [gpu.device for gpu in gpus if isinstance(gpu.device, Device)]
+        make_current(virtual[-1] if virtual else None)
         if gpus:
             gpus[-1].watch.buffers.resume()
 
