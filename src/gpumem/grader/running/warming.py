@@ -17,6 +17,7 @@ PRELOADED = (
     "gpumem.pictures.coverage",
     "gpumem.pictures.memory_map",
     "gpumem.pictures.timeline",
+    "numpy.ma",  # `np.unique` imports it when first called
 )
 PLOTTING = (
     "gpumem.bandwidth.classroom",
