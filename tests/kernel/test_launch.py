@@ -179,8 +179,12 @@ def test_interrupt_stops_an_endless_launch_and_the_next_one_runs(bench, monkeypa
     together = checking.run_together
 
     def interrupted_soon(*arguments):
-        threading.Timer(0.2, _thread.interrupt_main).start()
-        return together(*arguments)
+        timer = threading.Timer(0.2, _thread.interrupt_main)
+        timer.start()
+        try:
+            return together(*arguments)
+        finally:
+            timer.cancel()  # a screen that gives up at once leaves the interrupt to the checker
 
     with monkeypatch.context() as patch:
         patch.setattr(checking, "run_together", interrupted_soon)
